@@ -1,0 +1,1 @@
+"""Algorithms: no terminal code and no knowledge of run folders."""

@@ -1,0 +1,83 @@
+"""What a scan concludes about each image."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from o2utui.core.data.dataset import UNLABELLED
+from o2utui.core.events import Suspects
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranking:
+    """One entry for each readable training image, in the dataset's order.
+
+    Classes are indices into `classes`. A table that lists a path twice has two entries.
+    """
+
+    classes: list[str]
+    ids: list[str]
+    rows: np.ndarray  # position in the dataset's train split
+    digests: np.ndarray  # uint8 [N, 16] of each image's content, or of its embedding
+    given: np.ndarray  # after any injected noise; UNLABELLED where there is none
+    score: np.ndarray  # float64, higher is more suspect, no ties; the unlabelled are lowest
+    flagged: np.ndarray
+    given_confidence: np.ndarray  # the probability that the given label is the true one
+    alternatives: np.ndarray  # [N, up to 3] the likeliest other classes, best first
+    confidence: np.ndarray  # the probability of each alternative
+    o2u_score: np.ndarray  # NaN where O2U-Net did not run
+    state: np.ndarray  # into events.SETS; -1 where DST did not run
+    truth: np.ndarray | None = None
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """Entries from most to least suspect."""
+        return np.argsort(-self.score, kind="stable")
+
+    @cached_property
+    def labelled(self) -> np.ndarray:
+        return self.given != UNLABELLED
+
+    @cached_property
+    def suggested(self) -> np.ndarray:
+        """The best other class where the label is flagged or less likely, else the label."""
+        doubted = self.flagged | ~self.labelled | (self.confidence[:, 0] > self.given_confidence)
+        return np.where(doubted, self.alternatives[:, 0], self.given)
+
+    def suspects(self) -> Suspects:
+        flagged = self.order[self.flagged[self.order]]
+        return list_suspects(
+            self.ids, self.classes, flagged, self.given, self.suggested, self.score
+        )
+
+
+def list_suspects(
+    ids: list[str],
+    classes: list[str],
+    flagged: np.ndarray,
+    given: np.ndarray,
+    suggested: np.ndarray,
+    score: np.ndarray,
+) -> Suspects:
+    """The first of the `flagged` entries, and the commonest changes of class among them all."""
+    pairs = Counter(zip(given[flagged].tolist(), suggested[flagged].tolist(), strict=True))
+    return {
+        "type": "suspects",
+        "top": [
+            (ids[i], classes[given[i]], classes[suggested[i]], float(score[i]))
+            for i in flagged[:30]
+        ],
+        "pairs": [(classes[a], classes[b], count) for (a, b), count in pairs.most_common(15)],
+    }
+
+
+class Finding(NamedTuple):
+    """`id` is a training image; `other_id` is its copy, in the test or val split for a leak."""
+
+    kind: Literal["duplicate", "leak", "outlier"]
+    id: str
+    other_id: str  # empty for an outlier
+    score: float  # 0 to 1, higher is surer

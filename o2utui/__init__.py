@@ -1,0 +1,1 @@
+"""Find the wrong labels in an image dataset and train in spite of them."""

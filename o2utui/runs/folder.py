@@ -1,0 +1,197 @@
+"""A run is a folder. This module knows its files."""
+
+import json
+import time
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from o2utui.core.data.dataset import Source
+from o2utui.core.errors import UserError
+from o2utui.core.events import SETS
+from o2utui.core.files import as_cell, replacing, write_csv
+from o2utui.core.ranking import Finding, Ranking
+from o2utui.core.summary import summarise
+
+FORMAT = 1
+RUNS = Path("o2u-runs")
+_RANKING_HEADER = "rank,id,given_label,suggested_label,score,flagged,o2u_score,state".split(",")  # noqa: SIM905
+_TEXT_FIELDS = ("ids", "classes")
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+
+    @classmethod
+    def create(cls, out: Path | None, name: str, config: dict[str, Any]) -> "Run":
+        if out is None:
+            stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+            names = (RUNS / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
+            out = next(path for path in names if not path.exists())
+        if out.exists() and (not out.is_dir() or any(out.iterdir())):
+            raise UserError(f"{out} already exists and is never overwritten. Choose another --out.")
+        out.mkdir(parents=True, exist_ok=True)
+        run = cls(out)
+        run._write_json("config.json", {"format": FORMAT, "created": time.time(), **config})
+        return run
+
+    @classmethod
+    def open(cls, path: Path | None) -> "Run":
+        """The run at `path`, or the newest one under ./o2u-runs."""
+        if path is None:
+            if not (runs := cls.all()):
+                raise UserError(f"No runs in {RUNS}/. Name a run folder, or start: o2u scan DATA")
+            path = runs[0].path
+        if not is_run(path):
+            raise UserError(f"{path} is not a run folder. `o2u runs` lists them.")
+        run = cls(path)
+        if (found := run.config["format"]) > FORMAT:
+            raise UserError(f"{path} has run format {found}; this o2u reads {FORMAT}. Upgrade o2u.")
+        return run
+
+    @classmethod
+    def all(cls, folder: Path = RUNS) -> list["Run"]:
+        """Newest first."""
+        runs = [cls(path) for path in folder.glob("*") if is_run(path)]
+        return sorted(runs, key=lambda run: run.config.get("created", 0), reverse=True)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """format, created, command, name, source, settings, versions; once read, classes."""
+        return self._read_json("config.json")
+
+    def update_config(self, **entries: Any) -> None:
+        self._write_json("config.json", self.config | entries)
+
+    @property
+    def source(self) -> Source:
+        if (source := self.config["source"]) is None:
+            raise UserError(f"{self.path} was made from arrays in memory, so it has no dataset.")
+        return Source(**source)
+
+    @property
+    def events_path(self) -> Path:
+        return self.path / "events.jsonl"
+
+    @property
+    def verdicts_path(self) -> Path:
+        return self.path / "verdicts.jsonl"
+
+    @property
+    def log_path(self) -> Path:
+        return self.path / "worker.log"
+
+    @property
+    def model_path(self) -> Path:
+        return self.path / "model.safetensors"
+
+    @contextmanager
+    def lock(self, patience: float = 1) -> Iterator[None]:
+        """Held by the one process that trains. `patience` outlasts a look by `is_alive`."""
+        lock = filelock.FileLock(self.path / "lock", timeout=patience)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise UserError(f"{self.path} is already running. See: o2u watch {self.path}") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def is_alive(self) -> bool:
+        try:
+            with self.lock(patience=0):
+                return False
+        except UserError:
+            return True
+        except OSError:  # a run on a read-only disk can still be looked at
+            return False
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `--json` prints; empty until there is a ranking."""
+        return self._read_json("summary.json") if (self.path / "summary.json").exists() else {}
+
+    def update_summary(self, **entries: Any) -> None:
+        self._write_json("summary.json", self.summary | entries)
+
+    def read_ranking(self) -> Ranking:
+        path = self.path / "scores.npz"
+        if not path.exists():
+            raise UserError(f"{self.path} has no ranking yet. See: o2u status {self.path}")
+        try:
+            with np.load(path) as file:
+                stored = dict(file)
+        except (zipfile.BadZipFile, ValueError, EOFError) as error:
+            raise UserError(f"{path} is damaged ({error}). Scan again.") from error
+        return Ranking(**stored | {key: json.loads(stored[key].tobytes()) for key in _TEXT_FIELDS})
+
+    def write_ranking(self, ranking: Ranking) -> None:
+        """Replace scores.npz, which o2u reads back, ranking.csv, and the summary's counts."""
+        stored = {field.name: getattr(ranking, field.name) for field in fields(ranking)}
+        for key in _TEXT_FIELDS:
+            stored[key] = np.frombuffer(json.dumps(stored[key]).encode(), np.uint8)
+        with replacing(self.path / "scores.npz") as file:
+            np.savez(file, **{key: value for key, value in stored.items() if value is not None})
+        write_csv(self.path / "ranking.csv", _RANKING_HEADER, _ranking_rows(ranking))
+        self.update_summary(**summarise(ranking))
+
+    def write_skipped(self, skipped: Sequence[tuple[str, str]]) -> None:
+        rows = ((as_cell(name), as_cell(reason)) for name, reason in skipped)
+        write_csv(self.path / "skipped.csv", ("id", "reason"), rows)
+
+    def read_findings(self) -> list[Finding] | None:
+        """None where the checks did not run."""
+        if not (self.path / "findings.json").exists():
+            return None
+        return [Finding(*row) for row in self._read_json("findings.json")]
+
+    def write_findings(self, findings: Sequence[Finding]) -> None:
+        self._write_json("findings.json", findings)
+        rows = ((f.kind, as_cell(f.id), as_cell(f.other_id), f"{f.score:.4f}") for f in findings)
+        write_csv(self.path / "findings.csv", Finding._fields, rows)
+
+    def _read_json(self, name: str) -> Any:
+        try:
+            return json.loads((self.path / name).read_bytes())
+        except ValueError as error:
+            raise UserError(f"{self.path / name} is damaged ({error}).") from error
+
+    def _write_json(self, name: str, content: object) -> None:
+        with replacing(self.path / name, "w") as file:
+            json.dump(content, file, indent=1)
+
+
+def is_run(path: Path) -> bool:
+    """A dataset may hold a config.json of its own, so look inside."""
+    try:
+        return {"format", "command", "settings"} <= set(
+            json.loads((path / "config.json").read_bytes())
+        )
+    except (OSError, ValueError, TypeError):
+        return False
+
+
+def _ranking_rows(ranking: Ranking) -> Iterator[tuple[object, ...]]:
+    order = ranking.order
+    # Index -1, for no label or no state, lands on the empty name.
+    names, states = [*map(as_cell, ranking.classes), ""], [*SETS, ""]
+    return zip(
+        range(1, len(order) + 1),
+        (as_cell(ranking.ids[i]) for i in order.tolist()),
+        (names[i] for i in ranking.given[order].tolist()),
+        (names[i] for i in ranking.suggested[order].tolist()),
+        ranking.score[order].tolist(),
+        ("true" if flag else "false" for flag in ranking.flagged[order].tolist()),
+        (f"{x:.5f}" if x == x else "" for x in ranking.o2u_score[order].tolist()),
+        (states[i] for i in ranking.state[order].tolist()),
+        strict=True,
+    )
