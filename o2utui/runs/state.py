@@ -1,0 +1,189 @@
+"""What a run is doing, from its folder alone: the fold of events.jsonl, and a look at the lock."""
+
+import json
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from o2utui.core.events import Data, Division, End, Epoch, Event, Plan, Step, Suspects
+from o2utui.runs.folder import Run
+
+Status = Literal["starting", "running", "done", "stopped", "failed", "crashed"]
+
+_LAUNCH_SECONDS = 10  # from making the folder to the worker's taking the lock
+_GLANCE_BYTES = 256 * 1024  # several of the largest events
+_SILENT_DEATH = "The worker ended without a message: it was killed, or the machine ran out of memory or restarted."  # noqa: E501
+
+
+@dataclass
+class RunState:
+    """The latest of each kind of event, and the history of epochs and divisions.
+
+    The histories are keyed by (phase, epoch), so an epoch that a resumed run repeats counts once.
+    """
+
+    status: Status = "starting"
+    error: str | None = None
+    device: str = ""
+    data: Data | None = None
+    plan: Plan | None = None
+    step: Step | None = None
+    suspects: Suspects | None = None
+    end: End | None = None
+    epochs: dict[tuple[str, int], Epoch] = field(default_factory=dict)
+    divisions: dict[tuple[str, int], Division] = field(default_factory=dict)
+    scatter: list[tuple[float, float, int]] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    seconds: float = 0  # of work; the pause before a resume does not count
+    phase_seconds: dict[str, float] = field(default_factory=dict)
+    last_time: float | None = None
+    seen: Counter[str] = field(default_factory=Counter)  # by type: tells a view what changed
+
+    def apply(self, event: Event, at: float) -> None:
+        self.seen[event["type"]] += 1
+        elapsed = 0.0
+        if event["type"] != "start" and self.last_time is not None:
+            elapsed = max(at - self.last_time, 0)
+        self.last_time = at
+        # Any later event shows a resume, even where its Start was glued to a torn line.
+        self.end = None
+        match event["type"]:
+            case "step":
+                self.step = event
+            case "start":
+                self.device = event["device"]
+            case "data":
+                self.data = event
+            case "plan":
+                self.plan = event
+            case "epoch":
+                self.epochs[event["phase"], event["epoch"]] = event
+            case "division":
+                self.scatter = event["scatter"]
+                self.divisions[event["phase"], event["epoch"]] = {**event, "scatter": []}
+            case "suspects":
+                self.suspects = event
+            case "note" if event["text"] not in self.remarks:
+                self.remarks.append(event["text"])
+            case "end":
+                self.end = event
+        self.seconds += elapsed
+        if self.step:
+            phase = self.step["phase"]
+            self.phase_seconds[phase] = self.phase_seconds.get(phase, 0) + elapsed
+
+    @property
+    def active(self) -> bool:
+        return self.status in ("starting", "running")
+
+    @property
+    def resumable(self) -> bool:
+        return self.status in ("stopped", "failed", "crashed")
+
+    @property
+    def bad_input(self) -> bool:
+        return bool(self.end and self.end.get("bad_input"))
+
+    @property
+    def phase(self) -> str | None:
+        return self.step["phase"] if self.step else None
+
+    @property
+    def progress(self) -> float:
+        return 1.0 if self.status == "done" else self.step["progress"] if self.step else 0.0
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys([*(self.data["notes"] if self.data else []), *self.remarks]))
+
+
+class EventTail:
+    """Each `poll` reads only what was appended since the last, and brings `state` up to date."""
+
+    def __init__(self, run: Run, offset: int = 0) -> None:
+        self.run = run
+        self.state = RunState()
+        self._offset = offset
+
+    def poll(self) -> RunState:
+        # A worker may end just after the log is read, or begin just before: so it is gone only
+        # if the lock is free on both sides of the read.
+        was_alive = self.state.status != "done" and self.run.is_alive()
+        self._read()
+        state, end = self.state, self.state.end
+        state.error = None
+        if end and end["status"] == "done":  # whoever holds the lock now is re-ranking
+            state.status = "done"
+        elif was_alive or self.run.is_alive():
+            # Held after an End: this worker is on its way out, or the next has yet to report.
+            working = state.status == "running" if end else bool(state.seen)
+            state.status = "running" if working else "starting"
+        elif end:
+            state.status, state.error = end["status"], end.get("error")
+        elif cause := self._last_words():
+            state.status, state.error = "crashed", cause
+        elif not state.seen and time.time() - self.run.config["created"] < _LAUNCH_SECONDS:
+            state.status = "starting"
+        else:
+            state.status, state.error = "crashed", _SILENT_DEATH
+        return state
+
+    def _read(self) -> None:
+        if _size(self.run.events_path) <= self._offset:
+            return
+        with self.run.events_path.open("rb") as file:
+            file.seek(self._offset)
+            for line in file:
+                if not line.endswith(b"\n"):  # still being written
+                    break
+                self._offset += len(line)
+                try:
+                    # A power cut can leave zeros where the end of the file was.
+                    event = json.loads(line.rpartition(b"\0")[2].decode())
+                    self.state.apply(event, event["time"])
+                except (ValueError, KeyError, TypeError):
+                    continue
+
+    def _last_words(self) -> str | None:
+        """The end of worker.log, unless the worker went on working after it wrote that."""
+        lines = log_tail(self.run)
+        # A second's slack, since file times are coarser than the clock.
+        if lines and self.run.log_path.stat().st_mtime > (self.state.last_time or 0) - 1:
+            return lines[-1]
+        return None
+
+
+def read_state(run: Run) -> RunState:
+    return EventTail(run).poll()
+
+
+def glance(run: Run) -> RunState:
+    """Status, error, phase and progress, in a time that does not grow with the log."""
+    return EventTail(run, max(_size(run.events_path) - _GLANCE_BYTES, 0)).poll()
+
+
+def log_tail(run: Run) -> list[str]:
+    """The last lines of worker.log that are not blank."""
+    if not (size := _size(run.log_path)):
+        return []
+    with run.log_path.open("rb") as file:
+        file.seek(max(size - 4096, 0))
+        lines = file.read().decode(errors="replace").splitlines()
+    return [line.rstrip() for line in lines if line.strip()]
+
+
+def status_json(run: Run) -> dict[str, Any]:
+    state = glance(run)
+    return run.summary | {
+        "run": str(run.path),
+        "status": state.status,
+        "phase": state.phase,
+        "progress": state.progress,
+        "error": state.error,
+    }
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0

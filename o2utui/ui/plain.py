@@ -1,0 +1,165 @@
+"""Output without a full screen. Progress goes to stderr and results to stdout."""
+
+import time
+from collections.abc import Sequence
+from typing import Self
+
+from rich import progress
+from rich.console import Console
+from rich.text import Text
+
+from o2utui.core.events import Event
+from o2utui.runs.folder import Run
+from o2utui.runs.state import EventTail, RunState, glance, read_state
+from o2utui.ui.summary import facts, listing, what_was_read
+from o2utui.ui.text import duration, printable
+from o2utui.ui.wording import RUN_COLUMNS, command, joined, run_row, status_mark, time_left
+
+_LINE_SECONDS = 30
+_POLL_SECONDS = 0.2
+_SUSPECTS_SHOWN, _PAIRS_SHOWN = 10, 5
+
+
+class Progress:
+    """An `Emit`: a bar on a terminal, else a line for each phase and then every half minute."""
+
+    def __init__(self) -> None:
+        self._state = RunState()
+        self._console = _console(stderr=True)
+        self._bar = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.BarColumn(bar_width=24),
+            progress.TextColumn("{task.description}", markup=False),
+            console=self._console,
+            transient=True,
+            refresh_per_second=5,
+            redirect_stdout=False,
+            disable=not self._console.is_interactive,
+        )
+        self._task = self._bar.add_task("reading the data", total=None)
+        self._said: set[str] = set()
+        self._line_phase: str | None = None
+        self._line_time = 0.0
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.stop()
+
+    def __call__(self, event: Event) -> None:
+        self._state.apply(event, time.time())
+        self.show(self._state)
+
+    def show(self, state: RunState) -> None:
+        if state.data:
+            self._say_once(f"Read {what_was_read(state.data)}")
+        for note in state.notes:
+            self._say_once(f"Note: {note}")
+        if not state.step or state.end or not state.active:
+            return
+        line, now = _position(state), time.monotonic()
+        if self._console.is_interactive:
+            self._bar.update(self._task, total=1, completed=state.progress, description=line)
+        elif state.phase != self._line_phase or now - self._line_time > _LINE_SECONDS:
+            self._line_phase, self._line_time = state.phase, now
+            self._console.print(line, soft_wrap=True)
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._console.print(printable(text), soft_wrap=True)
+
+
+def follow(run: Run) -> RunState:
+    """Show progress until the run ends or its worker dies."""
+    tail = EventTail(run)
+    with Progress() as shown:
+        while (state := tail.poll()).active:
+            shown.show(state)
+            time.sleep(_POLL_SECONDS)
+    return state
+
+
+def print_summary(run: Run) -> None:
+    console, summary = _console(), run.summary
+    took = f" in {duration(summary['seconds'])}" if "seconds" in summary else ""
+    console.print(Text(f"Done{took}: {printable(str(run.path))}", "bold"), soft_wrap=True)
+    console.print()
+    console.print(facts(summary))
+    for note in summary.get("notes", []):
+        console.print(Text.assemble(("Note: ", "yellow"), printable(note)), soft_wrap=True)
+    if top := summary["top"][:_SUSPECTS_SHOWN]:
+        rows = [[Text(printable(name)), *_change(given, new)] for name, given, new, _ in top]
+        console.print()
+        console.print(listing(("Most suspect", "given", "suggested"), rows))
+    if pairs := summary["pairs"][:_PAIRS_SHOWN]:
+        rows = [[*_change(given, new), Text(f"{n:,}", justify="right")] for given, new, n in pairs]
+        console.print()
+        console.print(listing(("Most confused", "suggested", "flagged"), rows))
+    steps = {
+        command("review", run): "look at the suspects and decide",
+        f"{command('export', run)} DEST": "write the corrected dataset",
+        command("report", run): "one HTML file to share",
+    }
+    if summary.get("model"):
+        steps[f"{command('predict', run)} PATH -o labels.csv"] = "label new images"
+    _print_steps(console, steps)
+
+
+def print_status(run: Run) -> None:
+    """The summary of a finished run; else where the run stands, and what to do about it."""
+    state, console = read_state(run), _console()
+    if state.status == "done":
+        print_summary(run)
+        return
+    console.print(status_mark(state) + f"  {printable(str(run.path))}", soft_wrap=True)
+    if state.data:
+        console.print(f"Read {what_was_read(state.data)}", soft_wrap=True)
+    if state.step:
+        spent = f"{duration(state.seconds)} so far"
+        console.print(joined(_position(state), spent, state.device), soft_wrap=True)
+    for line in (state.error or "").splitlines():
+        console.print(Text(printable(line), "red"), soft_wrap=True)
+    if state.active:
+        steps = {command("watch", run): "see it live", command("stop", run): "save and stop"}
+    else:
+        steps = {command("resume", run): "go on from what was saved"}
+    if not state.bad_input:  # its message already names the fix
+        _print_steps(console, steps)
+
+
+def print_runs(runs: Sequence[Run]) -> None:
+    if runs:
+        _console().print(listing(RUN_COLUMNS, [run_row(run, glance(run)) for run in runs]))
+    else:
+        _console().print("No runs yet. Start one: o2u scan DATA, or o2u demo")
+
+
+def _console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def _position(state: RunState) -> str:
+    assert state.step
+    speed = state.step["speed"] if state.active else 0
+    return joined(
+        f"{state.progress:.0%}",
+        state.phase,
+        f"{speed:,.0f} images/s" if speed else "",
+        time_left(state),
+    )
+
+
+def _change(given: str, suggested: str) -> list[Text]:
+    return [Text(printable(given), "red"), Text(printable(suggested), "green")]
+
+
+def _print_steps(console: Console, steps: dict[str, str]) -> None:
+    console.print()
+    width = max(map(len, steps))
+    for line, purpose in steps.items():
+        # Never wrapped, and the purpose is a shell comment, so that a whole line can be pasted.
+        text = Text.assemble((line.ljust(width), "bold cyan"), (f"  # {purpose}", "dim"))
+        console.print(text, soft_wrap=True)

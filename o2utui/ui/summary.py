@@ -1,0 +1,80 @@
+"""A finished run's summary as Rich renderables, for the shell and for the dashboard."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.table import Column, Table
+from rich.text import Text
+
+from o2utui.ui.text import printable
+from o2utui.ui.wording import counted, joined
+
+_FINDINGS = {"duplicate": "duplicate", "leak": "test or validation leak", "outlier": "outlier"}
+_CLASSES_SHOWN = 12
+
+
+def facts(summary: dict[str, Any]) -> Table:
+    table = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for heading, text in _facts(summary):
+        table.add_row(heading, Text(printable(text), "bold" if heading == "Flagged" else ""))
+    return table
+
+
+def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    samples, flagged = summary["samples"], summary["flagged"]
+    yield "Read", what_was_read(summary)
+    yield "Flagged", f"{flagged:,} of {counted(samples, 'label')} ({flagged / max(samples, 1):.1%})"
+    if "findings_error" in summary:
+        yield "Checks", f"failed: {summary['findings_error']}"
+    elif found := summary.get("findings"):
+        counts = (counted(count, _FINDINGS[kind]) for kind, count in found.items())
+        yield "Checks", ", ".join(counts) + (" (findings.csv)" if any(found.values()) else "")
+    if "wrong" in summary:
+        yield "Truth", counted(summary["wrong"], "label is wrong", "labels are wrong")
+    detection = _rates(
+        summary,
+        precision_at_k="precision at k",
+        precision_top10="in the top 10%",
+        average_precision="average precision",
+        f1="F1",
+    )
+    if detection:
+        yield "Detection", detection
+    if accuracy := _rates(
+        summary, test_accuracy="test set", best_accuracy="best epoch", last_accuracy="last epochs"
+    ):
+        yield "Accuracy", accuracy
+    if by_class := summary.get("class_accuracy"):
+        weakest = sorted(by_class, key=by_class.get)[:_CLASSES_SHOWN]
+        rest = len(by_class) - len(weakest)
+        listed = ", ".join(f"{name} {by_class[name]:.1%}" for name in weakest)
+        yield "By class", listed + (f", and {rest:,} no lower (summary.json)" if rest else "")
+    if compared := summary.get("comparison"):
+        difference, low, high = (100 * compared[key] for key in ("difference", "low", "high"))
+        yield "Compared", _rates(compared, plain="plain training", robust="robust training")
+        yield "", f"{difference:+.1f} points ({low:+.1f} to {high:+.1f}): {compared['verdict']}"
+
+
+def what_was_read(counts: Any) -> str:
+    """From a Data event or a summary, which share these keys."""
+    classes = counted(len(counts["classes"]), "class", "classes")
+    skipped = counts.get("skipped")
+    return joined(
+        f"{counted(counts['samples'], 'image')} in {classes}",
+        counts["unlabelled"] and f"{counts['unlabelled']:,} unlabelled",
+        skipped and f"{skipped:,} left out (skipped.csv)",
+    )
+
+
+def _rates(values: dict[str, Any], **names: str) -> str:
+    known = (key for key in names if values.get(key) is not None)
+    return joined(*(f"{names[key]} {values[key]:.1%}" for key in known))
+
+
+def listing(headings: Sequence[str], rows: Sequence[Sequence[Text]]) -> Table:
+    """Long names fold rather than lose their ends, since they are there to be copied."""
+    columns = (Column(heading, overflow="fold") for heading in headings)
+    table = Table(*columns, box=None, header_style="dim", pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    return table

@@ -1,0 +1,58 @@
+"""Phrases that the dashboard and the plain output share."""
+
+import shlex
+
+from rich.text import Text
+
+from o2utui.runs.folder import Run
+from o2utui.runs.state import RunState
+from o2utui.ui.text import duration, printable
+
+# A mark as well as a colour, for NO_COLOR. The colours are among the 256, like the theme's.
+_STATUS = {
+    "starting": ("○", "#5fafff"),
+    "running": ("●", "#5fafff"),
+    "done": ("✓", "#5fd787"),
+    "stopped": ("■", "#ffaf5f"),
+    "failed": ("✗", "#ff5f87"),
+    "crashed": ("✗", "#ff5f87"),
+}
+RUN_COLUMNS = ("run", "state", "progress", "images", "flagged")
+
+
+def command(verb: str, run: Run) -> str:
+    return printable(shlex.join(["o2u", verb, str(run.path)]))
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def status_mark(state: RunState) -> Text:
+    mark, colour = _STATUS[state.status]
+    return Text.assemble((f"{mark} {state.status}", f"bold {colour}"))
+
+
+def time_left(state: RunState) -> str:
+    seconds = state.step["seconds_left"] if state.step and state.active else None
+    return "" if seconds is None else f"{duration(seconds)} left"
+
+
+def joined(*parts: str | None) -> str:
+    return " · ".join(filter(None, parts))
+
+
+def run_row(run: Run, state: RunState) -> list[Text]:
+    """The cells under RUN_COLUMNS."""
+    summary = run.summary
+    if state.status == "done":
+        progress = f"took {duration(summary['seconds'])}" if "seconds" in summary else ""
+    else:
+        progress = joined(f"{state.progress:.0%}", state.phase, time_left(state))
+    counts = (f"{summary[key]:,}" if key in summary else "" for key in ("samples", "flagged"))
+    return [
+        Text(printable(str(run.path))),
+        status_mark(state),
+        Text(progress),
+        *(Text(count, justify="right") for count in counts),
+    ]
