@@ -8,7 +8,7 @@ import os
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Literal, get_args
 
 import filelock
@@ -30,11 +30,15 @@ class Verdict:
     action: Action
     label: str | None = None  # the new class, for "relabel"
     audit: bool = False
+    queue: str = ""  # where it was given: "suspects", "duplicates", ...
 
     @property
     def trusted(self) -> str | None:
         """The class that the reviewer vouches for, if any."""
         return {"keep": self.given, "relabel": self.label}.get(self.action)
+
+
+_FIELDS = {field.name for field in fields(Verdict)}
 
 
 def add_verdicts(run: Run, verdicts: Sequence[Verdict]) -> list[str]:
@@ -51,7 +55,7 @@ def undo_verdicts(run: Run, keys: Sequence[str]) -> None:
 
 def read_verdicts(run: Run) -> list[Verdict]:
     """Those in force: for each image, the latest that was not taken back."""
-    return VerdictLog(run).in_force()
+    return list(VerdictLog(run).newest_first())[::-1]
 
 
 class VerdictLog:
@@ -82,14 +86,17 @@ class VerdictLog:
     def on(self, image_id: str, digest: str) -> Verdict | None:
         return next(reversed(self._history.get((image_id, digest), {}).values()), None)
 
-    def in_force(self) -> list[Verdict]:
-        return [verdict for image in self._history if (verdict := self.on(*image))]
+    def newest_first(self) -> Iterator[Verdict]:
+        """Those in force."""
+        for key, image in reversed(self._images.items()):
+            if key == next(reversed(self._history[image]), None):
+                yield self._history[image][key]
 
     def _apply(self, record: dict) -> None:
         if "undo" in record:
             del self._history[self._images[record["undo"]]][record["undo"]]
         elif record["action"] in _ACTIONS:
-            verdict = Verdict(**{name: record[name] for name in Verdict.__dataclass_fields__})
+            verdict = Verdict(**{name: record[name] for name in _FIELDS & record.keys()})
             image = self._images[record["key"]] = verdict.id, verdict.digest
             self._history.setdefault(image, {})[record["key"]] = verdict
 

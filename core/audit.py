@@ -1,0 +1,109 @@
+"""A dataset's error rate from a random sample of its labels, and the cut that matches it.
+
+An answer is 1 for a wrong label, 0 for a right one, and NaN where the reviewer could not tell.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import ndtri
+
+_STRATA = 8
+_Z = float(ndtri(0.975))
+# Scores can be wrong. However sure one is, sample as if this share of such labels proved it so.
+_SURPRISE = 0.01
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Every candidate, in the order to ask. Any prefix is a stratified random sample."""
+
+    draws: np.ndarray
+    strata: np.ndarray  # of each draw
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The share of wrong labels, with its 95% interval."""
+
+    rate: float
+    low: float
+    high: float
+    verdicts: int
+
+
+def draw(
+    candidates: np.ndarray, score: np.ndarray, doubt: np.ndarray, rng: np.random.Generator
+) -> Sample:
+    """Cut the ranking into strata, narrow where answers are hard to foresee, and take turns.
+
+    `doubt` is each label's probability of being wrong. A poor one costs precision, never validity.
+    """
+    ranked = candidates[np.argsort(-score[candidates], kind="stable")]
+    # People err on hard images, which models underrate: the root lifts small doubts.
+    chance = np.clip(np.sqrt(doubt[ranked].clip(0, 1)), _SURPRISE, 1 - _SURPRISE)
+    spread = np.sqrt(chance * (1 - chance))
+    # Equal turns among strata of equal total spread amount to Neyman's allocation.
+    strata = (_STRATA * (np.cumsum(spread) - spread / 2) / spread.sum()).astype(np.int8)
+    turn = np.concatenate([rng.permutation(size) for size in np.bincount(strata, minlength=1)])
+    order = np.argsort(turn + rng.random(len(turn)))
+    return Sample(ranked[order], strata[order])
+
+
+def estimate(sample: Sample, answers: np.ndarray, known: np.ndarray) -> Estimate:
+    """From the `answers` to the first draws, and those `known` for all that were no candidates.
+
+    The rate takes an unsure answer for a typical one of its stratum. Hard images are not typical,
+    so the interval allows for all of them being right, and for all being wrong.
+    """
+    # The known are one more stratum, of which every member was asked.
+    strata = np.concatenate([sample.strata, np.full(len(known), _STRATA)])
+    answered = np.concatenate([strata[: len(answers)], strata[len(sample.strata) :]])
+    values = np.concatenate([answers, known])
+    sizes = np.bincount(strata)
+    asked, wrong, unsure = (
+        np.bincount(answered[which], minlength=len(sizes))
+        for which in (slice(None), values == 1, np.isnan(values))
+    )
+    sure = asked - unsure
+    rates = np.where(sure > 0, wrong / sure.clip(1), wrong.sum() / max(sure.sum(), 1))
+    return Estimate(
+        rate=float(sizes @ rates / sizes.sum()),
+        low=_lower_bound(wrong, asked, sizes),
+        high=1 - _lower_bound(sure - wrong, asked, sizes),
+        verdicts=len(answers),
+    )
+
+
+def _lower_bound(found: np.ndarray, asked: np.ndarray, sizes: np.ndarray) -> float:
+    """Wilson's score bound, for a weighted sum of proportions.
+
+    The usual standard error takes a stratum without a single find for certain, and a ranking
+    has many of those. This uses the variance at the bound instead.
+    """
+    weights, seen = sizes / sizes.sum(), found / asked.clip(1)
+    # A stratum's variance is leverage * rate * (1 - rate) * weight: zero once all are asked.
+    leverage = weights * (1 - asked / sizes.clip(1)) / asked.clip(1)
+
+    def likeliest(pull: float) -> np.ndarray:
+        """The likeliest rates with a given lower sum; `pull` is its Lagrange multiplier."""
+        b = 1 + pull * leverage
+        return 2 * seen / (b + np.sqrt((b * b - 4 * pull * leverage * seen).clip(0)))
+
+    def excess(pull: float) -> float:
+        rates = likeliest(pull)
+        return float(pull * np.sqrt(weights * leverage @ (rates * (1 - rates))) - _Z)
+
+    strongest = 1e12
+    rates = likeliest(brentq(excess, 0, strongest) if excess(strongest) > 0 else 0)
+    return float(max(weights @ rates, found.sum() / sizes.sum()))
+
+
+def cut(score: np.ndarray, labelled: np.ndarray, rate: float, answers: np.ndarray) -> np.ndarray:
+    """Flag `rate` of the labelled: those answered wrong, then the most suspect of the undecided."""
+    flagged = labelled & (answers == 1)
+    undecided = np.flatnonzero(labelled & np.isnan(answers))
+    missing = max(round(rate * labelled.sum()) - flagged.sum(), 0)
+    flagged[undecided[np.argsort(-score[undecided], kind="stable")[:missing]]] = True
+    return flagged
