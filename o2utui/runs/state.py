@@ -35,6 +35,7 @@ class RunState:
     epochs: dict[tuple[str, int], Epoch] = field(default_factory=dict)
     divisions: dict[tuple[str, int], Division] = field(default_factory=dict)
     scatter: list[tuple[float, float, int]] = field(default_factory=list)
+    metrics: dict[str, float] = field(default_factory=dict)  # the latest accuracy and precision
     remarks: list[str] = field(default_factory=list)
     seconds: float = 0  # of work; the pause before a resume does not count
     phase_seconds: dict[str, float] = field(default_factory=dict)
@@ -60,6 +61,9 @@ class RunState:
                 self.plan = event
             case "epoch":
                 self.epochs[event["phase"], event["epoch"]] = event
+                for key in "precision", "accuracy":
+                    if key in event:
+                        self.metrics[key] = event[key]
             case "division":
                 self.scatter = event["scatter"]
                 self.divisions[event["phase"], event["epoch"]] = {**event, "scatter": []}
@@ -106,6 +110,11 @@ class EventTail:
         self.run = run
         self.state = RunState()
         self._offset = offset
+
+    @classmethod
+    def near_end(cls, run: Run) -> "EventTail":
+        """For status, error, phase and progress, in a time that does not grow with the log."""
+        return cls(run, max(_size(run.events_path) - _GLANCE_BYTES, 0))
 
     def poll(self) -> RunState:
         # A worker may end just after the log is read, or begin just before: so it is gone only
@@ -160,8 +169,7 @@ def read_state(run: Run) -> RunState:
 
 
 def glance(run: Run) -> RunState:
-    """Status, error, phase and progress, in a time that does not grow with the log."""
-    return EventTail(run, max(_size(run.events_path) - _GLANCE_BYTES, 0)).poll()
+    return EventTail.near_end(run).poll()
 
 
 def log_tail(run: Run) -> list[str]:

@@ -13,7 +13,16 @@ from o2utui.runs.folder import Run
 from o2utui.runs.state import EventTail, RunState, glance, read_state
 from o2utui.ui.summary import facts, listing, what_was_read
 from o2utui.ui.text import duration, printable
-from o2utui.ui.wording import RUN_COLUMNS, command, joined, run_row, status_mark, time_left
+from o2utui.ui.wording import (
+    NO_RUNS,
+    RUN_COLUMNS,
+    command,
+    joined,
+    percent,
+    run_row,
+    status_mark,
+    time_left,
+)
 
 _LINE_SECONDS = 30
 _POLL_SECONDS = 0.2
@@ -88,8 +97,6 @@ def print_summary(run: Run) -> None:
     console.print(Text(f"Done{took}: {printable(str(run.path))}", "bold"), soft_wrap=True)
     console.print()
     console.print(facts(summary))
-    for note in summary.get("notes", []):
-        console.print(Text.assemble(("Note: ", "yellow"), printable(note)), soft_wrap=True)
     if top := summary["top"][:_SUSPECTS_SHOWN]:
         rows = [[Text(printable(name)), *_change(given, new)] for name, given, new, _ in top]
         console.print()
@@ -134,7 +141,7 @@ def print_runs(runs: Sequence[Run]) -> None:
     if runs:
         _console().print(listing(RUN_COLUMNS, [run_row(run, glance(run)) for run in runs]))
     else:
-        _console().print("No runs yet. Start one: o2u scan DATA, or o2u demo")
+        _console().print(NO_RUNS)
 
 
 def _console(stderr: bool = False) -> Console:
@@ -145,7 +152,7 @@ def _position(state: RunState) -> str:
     assert state.step
     speed = state.step["speed"] if state.active else 0
     return joined(
-        f"{state.progress:.0%}",
+        percent(state.progress),
         state.phase,
         f"{speed:,.0f} images/s" if speed else "",
         time_left(state),

@@ -1,4 +1,4 @@
-"""A finished run's summary as Rich renderables, for the shell and for the dashboard."""
+"""A run's summary as Rich renderables, for the shell and for the dashboard."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,20 +9,35 @@ from rich.text import Text
 from o2utui.ui.text import printable
 from o2utui.ui.wording import counted, joined
 
-_FINDINGS = {"duplicate": "duplicate", "leak": "test or validation leak", "outlier": "outlier"}
+_FINDINGS = {"duplicate": "duplicate", "leak": "leak", "outlier": "outlier"}
 _CLASSES_SHOWN = 12
 
 
 def facts(summary: dict[str, Any]) -> Table:
-    table = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    """Of a summary, or of a Data event, which has its first few keys."""
+    table = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for heading, text in _facts(summary):
-        table.add_row(heading, Text(printable(text), "bold" if heading == "Flagged" else ""))
+        table.add_row(
+            Text(heading, "yellow" if heading == "Note" else "dim"),
+            Text(printable(text), "bold" if heading == "Flagged" else ""),
+        )
     return table
 
 
 def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    samples, flagged = summary["samples"], summary["flagged"]
     yield "Read", what_was_read(summary)
+    if skipped := summary.get("skipped"):
+        yield "Left out", f"{skipped:,}, with the reasons in skipped.csv"
+    if "flagged" in summary:
+        yield from _results(summary)
+    else:
+        yield "Classes", _first_few(summary["classes"], "more")
+    for note in summary.get("notes", []):
+        yield "Note", note
+
+
+def _results(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    samples, flagged = summary["samples"], summary["flagged"]
     yield "Flagged", f"{flagged:,} of {counted(samples, 'label')} ({flagged / max(samples, 1):.1%})"
     if "findings_error" in summary:
         yield "Checks", f"failed: {summary['findings_error']}"
@@ -30,25 +45,23 @@ def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         counts = (counted(count, _FINDINGS[kind]) for kind, count in found.items())
         yield "Checks", ", ".join(counts) + (" (findings.csv)" if any(found.values()) else "")
     if "wrong" in summary:
-        yield "Truth", counted(summary["wrong"], "label is wrong", "labels are wrong")
-    detection = _rates(
-        summary,
-        precision_at_k="precision at k",
-        precision_top10="in the top 10%",
-        average_precision="average precision",
-        f1="F1",
-    )
-    if detection:
-        yield "Detection", detection
+        wrong = counted(summary["wrong"], "wrong label")
+        yield "Truth", joined(wrong, _rates(summary, precision_at_k="precision at k", f1="F1"))
+        yield (
+            "",
+            _rates(
+                summary,
+                average_precision="average precision",
+                precision_top10="precision in the top tenth",
+            ),
+        )
     if accuracy := _rates(
         summary, test_accuracy="test set", best_accuracy="best epoch", last_accuracy="last epochs"
     ):
         yield "Accuracy", accuracy
     if by_class := summary.get("class_accuracy"):
-        weakest = sorted(by_class, key=by_class.get)[:_CLASSES_SHOWN]
-        rest = len(by_class) - len(weakest)
-        listed = ", ".join(f"{name} {by_class[name]:.1%}" for name in weakest)
-        yield "By class", listed + (f", and {rest:,} no lower (summary.json)" if rest else "")
+        weakest = [f"{name} {by_class[name]:.1%}" for name in sorted(by_class, key=by_class.get)]
+        yield "By class", _first_few(weakest, "no lower (summary.json)")
     if compared := summary.get("comparison"):
         difference, low, high = (100 * compared[key] for key in ("difference", "low", "high"))
         yield "Compared", _rates(compared, plain="plain training", robust="robust training")
@@ -58,12 +71,13 @@ def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
 def what_was_read(counts: Any) -> str:
     """From a Data event or a summary, which share these keys."""
     classes = counted(len(counts["classes"]), "class", "classes")
-    skipped = counts.get("skipped")
-    return joined(
-        f"{counted(counts['samples'], 'image')} in {classes}",
-        counts["unlabelled"] and f"{counts['unlabelled']:,} unlabelled",
-        skipped and f"{skipped:,} left out (skipped.csv)",
-    )
+    unlabelled = counts["unlabelled"] and f"{counts['unlabelled']:,} unlabelled"
+    return joined(f"{counted(counts['samples'], 'image')} in {classes}", unlabelled)
+
+
+def _first_few(items: Sequence[str], others: str) -> str:
+    rest = len(items) - _CLASSES_SHOWN
+    return ", ".join(items[:_CLASSES_SHOWN]) + (f", and {rest:,} {others}" if rest > 0 else "")
 
 
 def _rates(values: dict[str, Any], **names: str) -> str:

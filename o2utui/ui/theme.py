@@ -52,7 +52,7 @@ class O2UApp(App[None]):
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = [
         Binding("question_mark", "help", "keys", tooltip="List the keys"),
-        Binding("ctrl+c", "quit", "leave", show=False, tooltip="Leave at once"),
+        Binding("ctrl+c,ctrl+q", "quit", "leave", show=False, tooltip="Leave at once"),
     ]
 
     def __init__(self) -> None:

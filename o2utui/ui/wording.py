@@ -17,6 +17,7 @@ _STATUS = {
     "failed": ("✗", "#ff5f87"),
     "crashed": ("✗", "#ff5f87"),
 }
+NO_RUNS = "No runs yet. Start one: o2u scan DATA, or o2u demo"
 RUN_COLUMNS = ("run", "state", "progress", "images", "flagged")
 
 
@@ -26,6 +27,11 @@ def command(verb: str, run: Run) -> str:
 
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def percent(done: float) -> str:
+    """Rounded down, so that only finished work reads 100%."""
+    return f"{int(100 * done + 1e-9)}%"
 
 
 def status_mark(state: RunState) -> Text:
@@ -48,7 +54,7 @@ def run_row(run: Run, state: RunState) -> list[Text]:
     if state.status == "done":
         progress = f"took {duration(summary['seconds'])}" if "seconds" in summary else ""
     else:
-        progress = joined(f"{state.progress:.0%}", state.phase, time_left(state))
+        progress = joined(percent(state.progress), state.phase, time_left(state))
     counts = (f"{summary[key]:,}" if key in summary else "" for key in ("samples", "flagged"))
     return [
         Text(printable(str(run.path))),

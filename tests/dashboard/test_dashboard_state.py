@@ -24,7 +24,7 @@ def end(status, **more):
 @given(st.data())
 def test_a_log_cut_anywhere_then_resumed_folds_to_the_same_history(run, story, append, data):
     run.events_path.unlink(missing_ok=True)
-    append(run, *story())
+    append(run, *(event | {"time": 0} for event in story()))
     whole, expected = run.events_path.read_bytes(), read_state(run)
 
     cut = data.draw(st.integers(0, len(whole) - 1))

@@ -1,0 +1,98 @@
+"""The lines above every page: which run, how far it is, and how it is doing."""
+
+from collections.abc import Hashable
+
+from rich.text import Text
+
+from o2utui.ui.dashboard.bars import Bar
+from o2utui.ui.dashboard.curves import METRICS
+from o2utui.ui.dashboard.panel import Panel
+from o2utui.ui.text import duration, printable
+from o2utui.ui.theme import AMBER, BACKGROUND, BLUE, FAINT, GREEN, MUTED, RED, WHITE
+from o2utui.ui.wording import joined, percent, status_mark, time_left
+
+LOGO = Text.assemble((" o2u ", f"bold reverse {BLUE} on {BACKGROUND}"))
+
+
+class HeaderLine(Panel):
+    """A line apiece, so that a new speed does not repaint the rest."""
+
+    DEFAULT_CLASSES = ""
+
+    def line(self) -> Text:
+        raise NotImplementedError
+
+    def stamp(self) -> Hashable:
+        return self.line().markup
+
+    def render(self) -> Text:
+        return self.line()
+
+
+class Title(HeaderLine):
+    stopping = False
+
+    def line(self) -> Text:
+        state, config = self.state, self.feed.config
+        seconds = self.feed.summary.get("seconds", state.seconds)
+        right = Text("■ stopping", f"bold {AMBER}") if self.stopping else status_mark(state)
+        right = right + Text(
+            f"  {joined(duration(seconds), time_left(state))}", f"not bold {WHITE}"
+        )
+        left = Text.assemble(
+            LOGO,
+            (f" {config['command']} ", MUTED),
+            (printable(config.get("name", "")), "bold"),
+            (printable(f"  {state.device}".rstrip()), MUTED),
+            (f"  {printable(str(self.feed.run.path))}", FAINT),
+        )
+        left.truncate(max(self.size.width - len(right) - 2, 1), overflow="ellipsis", pad=True)
+        return Text.assemble(left, "  ", right)
+
+
+class Advance(HeaderLine):
+    def line(self) -> Text:
+        state = self.state
+        colour = {"done": GREEN, "stopped": AMBER}.get(state.status, BLUE if state.active else RED)
+        bar = Bar(state.progress, colour, "─").text(self.size.width - 5)
+        return Text.assemble(bar, (percent(state.progress).rjust(5), "bold"))
+
+
+class PhaseStrip(HeaderLine):
+    def line(self) -> Text:
+        if not self.feed.phases:
+            return Text("reading the data" if self.state.active else "", MUTED)
+        parts = [phase_mark(self, phase) for phase in self.feed.phases]
+        roomy = sum(len(part) + 3 for part in parts) <= self.size.width
+        return Text(" › " if roomy else " ", FAINT).join(parts)
+
+
+class Vitals(HeaderLine):
+    def line(self) -> Text:
+        state, summary = self.state, self.feed.summary
+        step = state.step if state.status == "running" else None
+        readings = []  # name, value, unit
+        if "flagged" in summary:
+            readings.append(("", f"{summary['flagged']:,}", " flagged"))
+        if step and step["speed"]:
+            readings.append(("", f"{step['speed']:,.0f}", " images/s"))
+        if step and (gpu := step.get("gpu")):
+            if "use" in gpu:
+                readings.append(("GPU ", f"{gpu['use']:.0%}", ""))
+            readings.append(
+                ("", f"{gpu['memory'] / 2**30:.1f}", f"/{gpu['total'] / 2**30:.0f} GiB")
+            )
+        final = {"precision": "precision_at_k", "accuracy": "test_accuracy"}
+        for key, name in METRICS.items():
+            if (value := summary.get(final[key], state.metrics.get(key))) is not None:
+                readings.append((f"{name if self.size.width > 110 else key} ", f"{value:.1%}", ""))
+        parts = [Text.assemble(a, (value, f"bold {WHITE}"), b) for a, value, b in readings]
+        return Text(" · ", MUTED).join(parts)
+
+
+def phase_mark(panel: Panel, phase: str) -> Text:
+    if phase == panel.state.phase and panel.state.status != "done":
+        return Text.assemble((f"● {phase}", f"bold {BLUE}"))
+    if panel.feed.phase_done(phase):
+        return Text.assemble(("✓ ", GREEN), (phase, MUTED))
+    return Text.assemble((f"○ {phase}", FAINT))
