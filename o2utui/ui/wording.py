@@ -18,7 +18,7 @@ _STATUS = {
     "crashed": ("✗", "#ff5f87"),
 }
 NO_RUNS = "No runs yet. Start one: o2u scan DATA, or o2u demo"
-RUN_COLUMNS = ("run", "state", "progress", "images", "flagged")
+RUN_COLUMNS = ("run", "state", "progress")
 
 
 def command(verb: str, run: Run) -> str:
@@ -50,15 +50,8 @@ def joined(*parts: str | None) -> str:
 
 def run_row(run: Run, state: RunState) -> list[Text]:
     """The cells under RUN_COLUMNS."""
-    summary = run.summary
-    if state.status == "done":
-        progress = f"took {duration(summary['seconds'])}" if "seconds" in summary else ""
+    if state.status == "done" and "flagged" in (summary := run.summary):
+        progress = f"{summary['flagged']:,} of {summary['samples']:,} flagged"
     else:
         progress = joined(percent(state.progress), state.phase, time_left(state))
-    counts = (f"{summary[key]:,}" if key in summary else "" for key in ("samples", "flagged"))
-    return [
-        Text(printable(str(run.path))),
-        status_mark(state),
-        Text(progress),
-        *(Text(count, justify="right") for count in counts),
-    ]
+    return [Text(printable(str(run.path))), status_mark(state), Text(progress)]

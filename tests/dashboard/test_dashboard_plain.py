@@ -94,7 +94,7 @@ def test_the_suggested_command_can_be_pasted(new_run, story, append, capsys):
 
 def test_runs_are_listed_with_their_states(finished, printed):
     plain.print_runs([finished])
-    assert f"{finished.path} ✓ done took 1m 15s 1,200 30" in printed()
+    assert f"{finished.path} ✓ done 30 of 1,200 flagged" in printed()
 
 
 def test_plain_output_does_not_load_textual():

@@ -164,7 +164,7 @@ async def test_the_list_shows_each_runs_state_and_opens_one(finished, new_run, s
     append(live, *story("cycles"))
     with live.lock():
         async with watching(None) as user:
-            await user.sees("[b]live-", "● running 43% · cycles", "✓ done took 1m 15s 1,200 30")
+            await user.sees("[b]live-", "● running 43% · cycles", "✓ done 30 of 1,200 flagged")
             await user.press("down", "enter")
             await user.sees("30 of 1,200 labels")
             assert user.app.shown == finished

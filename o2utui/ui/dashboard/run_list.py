@@ -55,9 +55,8 @@ class RunListScreen(Screen[None]):
         self._rows = rows
         table.display, self.query_one("#empty").display = bool(runs), not runs
         table.clear(columns=True).add_columns(*RUN_COLUMNS)
-        table.add_rows(
-            [Text(row[0].plain.removeprefix(f"{RUNS}/")), *row[1:]] for row in rows.values()
-        )
+        for path, *cells in rows.values():
+            table.add_row(Text(path.plain.removeprefix(f"{RUNS}/")), *cells)
         if self._selected in runs:
             table.move_cursor(row=runs.index(self._selected))
 
