@@ -41,7 +41,7 @@ def check(train: Split, held_out: Sequence[Split], progress: Callable[[float], N
                 )
             else:
                 near = copies.link_by_vectors(entries, neighbours)
-        outliers = find_outliers(neighbours, train.labels)
+            outliers = find_outliers(entries, neighbours, train.labels, pool)
 
     pairs, groups = grouping.group(train, entries.ids, original, near)
     lone = [Finding("outlier", train.ids[entry], "", score) for entry, score in outliers]

@@ -15,7 +15,6 @@ from o2utui.core.findings.entries import Entries, blocks
 
 _NEIGHBOURS = 24
 _EXACT_UP_TO = 4096
-_TREES = 4
 _LEAF = 320
 _SKETCH_WIDTH = 48
 
@@ -35,14 +34,15 @@ def find_neighbours(
     if len(of) <= _EXACT_UP_TO:
         _search_leaf(entries, found, np.zeros(len(of), int), np.arange(len(of)))
         return found
-    forest = pool.map(partial(_grow_tree, _sketch(entries, of, pool)), range(_TREES))
+    trees = 8 if entries.has_images else 4  # a crop is harder to find than an equal vector
+    forest = pool.map(partial(_grow_tree, _sketch(entries, of, pool)), range(trees))
     for done, leaves in enumerate(forest, 1):
         leaf_of = np.empty(len(of), np.int32)
         for number, leaf in enumerate(leaves):
             leaf_of[leaf] = number
         # A tree's leaves share no entry, so the threads' order changes nothing.
         list(pool.map(partial(_search_leaf, entries, found, leaf_of), leaves))
-        progress(done / _TREES)
+        progress(done / trees)
     return found
 
 
@@ -79,7 +79,7 @@ def _sketch(entries: Entries, of: np.ndarray, pool: Executor) -> np.ndarray:
 
 
 def _grow_tree(sketch: np.ndarray, seed: int) -> list[np.ndarray]:
-    """Leaves of ascending positions, each between half of _LEAF and _LEAF long."""
+    """Leaves of ascending positions, each up to _LEAF long and at least half that."""
     random = np.random.default_rng(seed)
 
     def split(rows: np.ndarray) -> Iterator[np.ndarray]:
