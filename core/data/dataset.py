@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from pathlib import Path
+from typing import Literal, Protocol
 
 import numpy as np
 from PIL import Image
@@ -51,6 +52,22 @@ class Split:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Origin:
+    """Where a dataset's labels are kept, so that an export can write the same form."""
+
+    form: Literal["folders", "table", "npz", "benchmark"]
+    path: Path  # the folder, the table or the .npz
+    tables: Sequence[Path] = ()  # the training table, or its shards
+    other_tables: Sequence[Path] = ()  # those of val and test
+    files: Sequence[str] = ()  # the absolute path of every image, of any split
+    image_folder: Path | None = None  # where a new file would join the dataset
+    path_column: str | None = None
+    label_column: str | None = None
+    has_header: bool = True
+    rows: np.ndarray | None = None  # the table row of each training sample; -1 for none
+
+
+@dataclass(frozen=True, kw_only=True)
 class Dataset:
     name: str
     classes: list[str]
@@ -59,3 +76,4 @@ class Dataset:
     test: Split | None = None
     skipped: list[tuple[str, str]] = field(default_factory=list)  # id, reason
     notes: list[str] = field(default_factory=list)  # how it was read, and what to look at
+    origin: Origin | None = field(default=None, compare=False)  # None for arrays in memory

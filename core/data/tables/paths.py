@@ -1,0 +1,205 @@
+"""From what a table's cells say to the files they mean."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from o2utui.core.data.labels import class_key
+from o2utui.core.data.listing import Disk, is_image, split_named
+from o2utui.core.errors import UserError
+
+_SAMPLE = 200
+_FOLDERS_TRIED = 64
+
+
+class _Names:
+    """Files by name: exactly, then without the extension, then ignoring case and Unicode form."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.exact = set(names)
+
+    def find(self, name: str) -> Sequence[str]:
+        if name in self.exact:
+            return (name,)
+        return self._stems.get(name) or self._loose.get(_loosely(name), ())
+
+    @cached_property
+    def _stems(self) -> dict[str, tuple[str, ...]]:
+        stems: dict[str, tuple[str, ...]] = {}
+        for name in filter(is_image, self.exact):
+            stem = name.rpartition(".")[0]
+            stems[stem] = (*stems.get(stem, ()), name)
+        return stems
+
+    @cached_property
+    def _loose(self) -> dict[str, tuple[str, ...]]:
+        loose: dict[str, tuple[str, ...]] = {}
+        for name in filter(is_image, self.exact):
+            key = _loosely(name)
+            for form in (key, key.rpartition(".")[0]):
+                loose[form] = (*loose.get(form, ()), name)
+        return loose
+
+
+@dataclass(frozen=True)
+class Rule:
+    base: str  # the folder that paths start from
+    cut: int = 0  # leading folders of each path to ignore, as of another machine
+    anywhere: bool = False  # a path may start in any folder under the base
+
+    def __str__(self) -> str:
+        cut = f", without their first {self.cut} parts" if self.cut else ""
+        return f"{'anywhere under' if self.anywhere else 'in'} {os.path.join(self.base, '')}{cut}"
+
+
+class Resolver:
+    def __init__(self, table: Path, disk: Disk) -> None:
+        self.home, self._stem, self._disk = str(table.parent), table.stem.lower(), disk
+        self._folders: dict[tuple[str, str], tuple[str, _Names]] = {}
+        self._names: dict[str, _Names] = {}
+
+    def best_rules(self, cells: list[str]) -> tuple[int, list[Rule]]:
+        """How many files the best rule finds for a sample of the cells, and those that tie."""
+        sample = [cell for cell in map(str.strip, cells[:: len(cells) // _SAMPLE + 1]) if cell]
+        sample = list(dict.fromkeys(sample))
+        best: tuple[int, list[Rule]] = (0, [])
+        for rules in self._tiers(sample):
+            if best[0] == len(sample) or (best[0] and rules and rules[0].cut):
+                break
+            scores = [len({min(f) for c in sample if (f := self._find(r, c))}) for r in rules]
+            if (top := max(scores, default=0)) > best[0]:
+                best = top, [rule for rule, n in zip(rules, scores, strict=True) if n == top]
+        bare = not any("/" in cell or "\\" in cell for cell in sample)
+        if best[0] < len(sample) * (1 if bare else 0.5):
+            rule = Rule(self.home, anywhere=True)
+            found = [self._find(rule, cell) for cell in sample]
+            # Names that repeat between folders are better served by a single folder.
+            if sum(len(files) == 1 or (bool(files) and not best[0]) for files in found) > best[0]:
+                return sum(map(bool, found)), [rule]
+        return best
+
+    def choose(self, rules: list[Rule], cells: list[str]) -> Rule:
+        """Between folders that serve equally, train.csv means train/."""
+        rules = list({os.path.realpath(rule.base): rule for rule in reversed(rules)}.values())[::-1]
+        split = split_named(self._stem) or "train"
+        named = [rule for rule in rules if split_named(os.path.basename(rule.base)) == split]
+        if len(rules := named or rules) > 1:
+            for cell in map(str.strip, cells):
+                if len(files := [file for rule in rules for file in self._find(rule, cell)]) > 1:
+                    raise _two_candidates(cell, files)
+        return rules[0]
+
+    def resolve(self, rule: Rule, cells: list[str], hints: Sequence[list[str]]) -> list[str]:
+        """Each cell's file, or "". A row's label or split may say which folder it means."""
+        files = []
+        for row, cell in enumerate(cells):
+            found = self._find(rule, cell)
+            if len(found) > 1:
+                narrowed = found
+                for hint in hints:
+                    narrowed = [file for file in narrowed if _under(file, hint[row])] or narrowed
+                if len(narrowed) > 1:
+                    raise _two_candidates(cell, narrowed)
+                found = narrowed
+            files.append(found[0] if found else "")
+        return files
+
+    def is_image(self, rule: Rule, cell: str) -> bool:
+        return any(map(is_image, self._find(rule, cell)))
+
+    def _tiers(self, sample: list[str]) -> list[list[Rule]]:
+        """Nearer folders first, and whole paths before cut ones."""
+        children = self._inside([self.home])
+        parent = os.path.dirname(self.home)
+        beside = [
+            folder
+            for folder in self._inside([parent])
+            if os.path.basename(folder).lower() in ("images", "imgs", "img", "jpegimages")
+        ]
+        places = [[self.home], children, self._inside(children), [parent], beside]
+        depth = min((cell.replace("\\", "/").count("/") for cell in sample), default=0)
+        shared = os.path.commonprefix([cell.replace("\\", "/") for cell in sample]).count("/")
+        cuts = range(1, min(depth, shared) + 1)
+        return [[Rule(base) for base in bases] for bases in places] + [
+            [Rule(base, cut) for base in bases] for cut in cuts for bases in places[:2]
+        ]
+
+    def _inside(self, folders: list[str]) -> list[str]:
+        found = [os.path.join(f, name) for f in folders for name in self._disk.list(f).folders]
+        return found[:_FOLDERS_TRIED]
+
+    def _find(self, rule: Rule, cell: str) -> Sequence[str]:
+        path = cell.replace("\\", "/")
+        if rule.cut:
+            path = path.split("/", rule.cut)[-1]
+        folder, slash, name = path.rpartition("/")
+        if rule.anywhere:
+            names, homes = self._everything
+            ending = f"/{folder}/" if folder else "/"
+            return [
+                home + file
+                for file in names.find(name)
+                for home in homes[file]
+                if home.endswith(ending)
+            ]
+        key = (rule.base, folder + slash)
+        prefix, names = self._folders.get(key) or self._folder(key)
+        return [prefix + name] if name in names.exact else [prefix + f for f in names.find(name)]
+
+    def _folder(self, key: tuple[str, str]) -> tuple[str, _Names]:
+        path = self._as_on_disk(os.path.normpath(os.path.join(*key)))
+        if path not in self._names:
+            listing = self._disk.list(path)
+            self._names[path] = _Names(listing.images + listing.others)
+        self._folders[key] = os.path.join(path, ""), self._names[path]
+        return self._folders[key]
+
+    def _as_on_disk(self, folder: str) -> str:
+        """A table from Windows or a Mac may spell a folder in another case or Unicode form."""
+        parent, name = os.path.split(folder)
+        if not name or os.path.isdir(folder) or not folder.startswith(self.home):
+            return folder
+        parent = self._as_on_disk(parent)
+        alike = [f for f in self._disk.list(parent).folders if _loosely(f) == _loosely(name)]
+        return os.path.join(parent, alike[0] if len(alike) == 1 else name)
+
+    @cached_property
+    def _everything(self) -> tuple[_Names, dict[str, list[str]]]:
+        homes: dict[str, list[str]] = defaultdict(list)
+        for image in self._disk.walk(self.home).images:
+            home, _, name = os.path.join(self.home, image).rpartition("/")
+            homes[name].append(home + "/")
+        return _Names(list(homes)), homes
+
+
+def as_unicode(name: str) -> str:
+    """A name that is not UTF-8, as a table can hold it: in the Windows-1252 that it likely is."""
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        return os.fsencode(name).decode("cp1252", errors="replace")
+    return name
+
+
+def _loosely(name: str) -> str:
+    if name.isascii():
+        return name.lower()
+    return unicodedata.normalize("NFC", as_unicode(name)).casefold()
+
+
+def _under(file: str, hint: str) -> bool:
+    split, key = split_named(hint), class_key(hint)
+    folders = file.split("/")[-3:-1]
+    return any(class_key(name) == key or (split and split_named(name) == split) for name in folders)
+
+
+def _two_candidates(cell: str, files: Sequence[str]) -> UserError:
+    first, second, *_ = sorted(files)
+    return UserError(
+        f"{cell!r} could be {first} or {second}. "
+        "Give the full path in the table, or move one of them away."
+    )
