@@ -6,13 +6,13 @@ An answer is 1 for a wrong label, 0 for a right one, and NaN where the reviewer 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import ndtri
 
 _STRATA = 8
-_Z = float(ndtri(0.975))
+_Z = 1.96
+# A stratum whose answers all agree still has some variance: add this much of each answer.
+_SMOOTHING = 0.05
 # Scores can be wrong. However sure one is, sample as if this share of such labels proved it so.
-_SURPRISE = 0.01
+_SURPRISE = 0.02
 
 
 @dataclass(frozen=True)
@@ -77,27 +77,21 @@ def estimate(sample: Sample, answers: np.ndarray, known: np.ndarray) -> Estimate
 
 
 def _lower_bound(found: np.ndarray, asked: np.ndarray, sizes: np.ndarray) -> float:
-    """Wilson's score bound, for a weighted sum of proportions.
-
-    The usual standard error takes a stratum without a single find for certain, and a ranking
-    has many of those. This uses the variance at the bound instead.
-    """
-    weights, seen = sizes / sizes.sum(), found / asked.clip(1)
-    # A stratum's variance is leverage * rate * (1 - rate) * weight: zero once all are asked.
-    leverage = weights * (1 - asked / sizes.clip(1)) / asked.clip(1)
-
-    def likeliest(pull: float) -> np.ndarray:
-        """The likeliest rates with a given lower sum; `pull` is its Lagrange multiplier."""
-        b = 1 + pull * leverage
-        return 2 * seen / (b + np.sqrt((b * b - 4 * pull * leverage * seen).clip(0)))
-
-    def excess(pull: float) -> float:
-        rates = likeliest(pull)
-        return float(pull * np.sqrt(weights * leverage @ (rates * (1 - rates))) - _Z)
-
-    strongest = 1e12
-    rates = likeliest(brentq(excess, 0, strongest) if excess(strongest) > 0 else 0)
-    return float(max(weights @ rates, found.sum() / sizes.sum()))
+    """Wilson's bound, at the size of a simple random sample that would be as precise."""
+    total = sizes.sum()
+    sampled = (asked > 0) & (asked < sizes)
+    certain = found[~sampled].sum()
+    if not sampled.any():
+        return float(certain / total)
+    found, asked, sizes = found[sampled], asked[sampled], sizes[sampled]
+    weights = sizes / sizes.sum()
+    smoothed = (found + _SMOOTHING) / (asked + 2 * _SMOOTHING)
+    variance = weights**2 * (1 - asked / sizes) @ (smoothed * (1 - smoothed) / (asked - 1).clip(1))
+    n = (weights @ smoothed) * (1 - weights @ smoothed) / variance
+    rate = min(weights @ (found / asked), 1)
+    margin = _Z * np.sqrt(rate * (1 - rate) / n + (_Z / (2 * n)) ** 2)
+    bound = (rate + _Z**2 / (2 * n) - margin) / (1 + _Z**2 / n)
+    return float((certain + max(bound * sizes.sum(), found.sum())) / total)
 
 
 def cut(score: np.ndarray, labelled: np.ndarray, rate: float, answers: np.ndarray) -> np.ndarray:

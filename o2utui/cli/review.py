@@ -1,0 +1,72 @@
+"""o2u review"""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+_Queue = Literal["suspects", "unlabelled", "duplicates", "leaks", "outliers"]
+
+
+def review(
+    run: Annotated[Path | None, typer.Argument(help="A run folder. Default: the newest.")] = None,
+    audit: Annotated[
+        int | None,
+        typer.Option(
+            min=10,
+            metavar="N",
+            help="Judge N random labels (200 is a good number) to get the error rate, "
+            "and move the cut to match.",
+        ),
+    ] = None,
+    queue: Annotated[_Queue, typer.Option(help="What to go through.")] = "suspects",
+    given: Annotated[
+        str | None, typer.Option("--class", metavar="NAME", help="Only images of this class.")
+    ] = None,
+    pair: Annotated[
+        tuple[str, str] | None,
+        typer.Option(metavar="GIVEN SUGGESTED", help="Only this confusion of two classes."),
+    ] = None,
+    pictures: Annotated[
+        Literal["half-blocks", "kitty", "sixel"],
+        typer.Option(help="Half-blocks work everywhere; the others are sharp where supported."),
+    ] = "half-blocks",
+    data: Annotated[
+        Path | None, typer.Option(help="Where the dataset is now, if it has moved.")
+    ] = None,
+) -> None:
+    """Look at the suspects and decide, one key each."""
+    from o2utui.core.errors import UserError
+    from o2utui.runs.folder import Run
+
+    if given is not None and pair is not None:
+        raise UserError("Give --class or --pair, not both.")
+    if audit and (given is not None or pair is not None or queue != "suspects"):
+        raise UserError("An audit samples all labels, so it takes no --queue, --class or --pair.")
+    folder = Run.open(run)
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UserError(
+            "o2u review needs a terminal (over SSH: ssh -t). "
+            "Without one, read ranking.csv in the run folder, or use o2u report."
+        )
+    if pictures == "kitty":
+        # Kitty names a picture by a 24-bit colour, which Textual must pass on unchanged.
+        os.environ["TEXTUAL_COLOR_SYSTEM"] = "truecolor"
+        os.environ.pop("NO_COLOR", None)
+    if pictures != "half-blocks":
+        import textual_image.widget  # noqa: F401  asks the terminal, which it cannot once the app runs
+
+    from o2utui.ui.review import ReviewApp
+    from o2utui.ui.review.queues import Selection
+    from o2utui.ui.review.state import Review
+    from o2utui.ui.review.words import closing
+
+    selection = Selection("audit", size=audit) if audit else Selection(queue, *(pair or [given]))
+    opened = Review(folder, selection, data)
+    app = ReviewApp(opened, pictures)
+    app.run()
+    print(closing(opened))
+    if app.return_code:
+        raise typer.Exit(1)

@@ -1,0 +1,116 @@
+"""Drawing pictures off the interface's thread, ahead of need."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from PIL import Image, ImageOps
+from textual.app import App
+from textual.geometry import Size
+from textual.strip import Strip
+
+from o2utui.core.data.dataset import UnreadableImage
+from o2utui.core.errors import UserError
+from o2utui.ui.review.halfblocks import half_blocks
+from o2utui.ui.review.photos import SMALLEST, Photos
+from o2utui.ui.review.queues import Photo
+
+Drawing = list[Strip] | Image.Image | str  # half-blocks, pixels for the terminal, or why neither
+_SCREENS_KEPT = 6
+_EXAMPLE_ROWS = 12  # with fewer, half-blocks stop being recognisable
+
+
+class Scene(NamedTuple):
+    """One photo whole, or magnified about `centre`; or as many examples as fit, cropped."""
+
+    photos: tuple[Photo, ...]
+    examples: bool = False
+    zoom: int = 1
+    centre: tuple[float, float] = (0.5, 0.5)
+
+
+class Painter:
+    def __init__(self, app: App[Any], photos: Photos, pictures: str) -> None:
+        self._app, self._photos = app, photos
+        self._pool = ThreadPoolExecutor(2, "painter")
+        self._drawings: dict[tuple[Scene, Size], Future[Drawing]] = {}  # least recent first
+        self.graphics: Any = None
+        self._cell = Size(1, 2)
+        if pictures != "half-blocks":
+            from textual_image import widget
+
+            self.graphics = {"kitty": widget.TGPImage, "sixel": widget.SixelImage}[pictures]
+            self._cell = Size(*widget.get_cell_size())
+
+    def draw(self, scene: Scene, size: Size) -> Future[Drawing]:
+        drawing = self._drawings.pop((scene, size), None)
+        if drawing is None or drawing.cancelled():
+            drawing = self._pool.submit(self._draw, scene, size)
+        self._drawings[scene, size] = drawing
+        return drawing
+
+    def start_over(self) -> None:
+        """Drop the work not yet begun, so that what is asked for next comes first."""
+        room = _SCREENS_KEPT * self._app.size.area
+        for key, drawing in reversed(list(self._drawings.items())):
+            room -= key[1].area
+            if drawing.cancel() or room < 0:
+                del self._drawings[key]
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _draw(self, scene: Scene, size: Size) -> Drawing:
+        canvas = Image.new("RGBA", (size.width * self._cell.width, size.height * self._cell.height))
+        try:
+            if scene.examples:
+                self._paste_examples(canvas, scene.photos, size)
+            else:
+                self._paste_photo(canvas, scene)
+        except (UnreadableImage, UserError, OSError) as error:
+            return str(error)
+        if self.graphics:
+            return canvas
+        return half_blocks(canvas, self._app.console, grey=self._app.no_color)
+
+    def _paste_photo(self, canvas: Image.Image, scene: Scene) -> None:
+        photo = self._photos.open(scene.photos[0], _side(min(canvas.size) * scene.zoom))
+        scale = scene.zoom * min(canvas.width / photo.width, canvas.height / photo.height)
+        width, height = (
+            max(min(room, round(length * scale)), 1)
+            for room, length in zip(canvas.size, photo.size, strict=True)
+        )
+        across, down = min(width / scale, photo.width), min(height / scale, photo.height)
+        left, top = (
+            scene.centre[0] * (photo.width - across),
+            scene.centre[1] * (photo.height - down),
+        )
+        right, bottom = min(left + across, photo.width), min(top + down, photo.height)
+        part = photo.resize((width, height), Image.Resampling.LANCZOS, (left, top, right, bottom))
+        canvas.paste(part, ((canvas.width - width) // 2, (canvas.height - height) // 2))
+
+    def _paste_examples(self, canvas: Image.Image, photos: tuple[Photo, ...], size: Size) -> None:
+        rows = max((size.height + 1) // (_EXAMPLE_ROWS + 1), 1)
+        height = (size.height + 1) // rows - 1
+        # Tiles keep near the dataset's own shape, so that cropping takes little away.
+        shape = min(max(self._photos.aspect, 0.75), 1.33) * self._cell.height / self._cell.width
+        columns = max(round((size.width + 1) / (height * shape + 1)), 1)
+        width = max(min((size.width + 1) // columns - 1, round(1.3 * height * shape)), 1)
+        height = min(height, round(1.15 * width / shape))
+        tile = width * self._cell.width, height * self._cell.height
+        place = 0
+        for photo in photos:
+            if place == rows * columns:
+                break
+            try:
+                image = self._photos.open(photo, _side(max(tile)))
+            except UnreadableImage:
+                continue
+            row, column = divmod(place, columns)
+            corner = column * (width + 1) * self._cell.width, row * (height + 1) * self._cell.height
+            canvas.paste(ImageOps.fit(image, tile, Image.Resampling.LANCZOS), corner)
+            place += 1
+
+
+def _side(pixels: int) -> int:
+    """Few distinct sizes, so that one decoding serves the photo, its grid tile and its zoom."""
+    return max(SMALLEST, 1 << (pixels - 1).bit_length())

@@ -1,0 +1,145 @@
+"""Which images a review goes through, and in which order."""
+
+import difflib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from o2utui.core.errors import UserError
+from o2utui.core.ranking import Finding, Ranking
+from o2utui.ui.text import printable
+
+FINDINGS = {"duplicates": "duplicate", "leaks": "leak", "outliers": "outlier"}
+PAIRED = ("duplicates", "leaks")
+AUDIT_SIZE = 200
+
+Photo = int | str  # an entry of the ranking, or the id of a test or val image
+
+
+@dataclass(frozen=True)
+class Selection:
+    queue: str = "suspects"  # or "unlabelled", "audit", or one of FINDINGS
+    given: str | None = None  # for the unlabelled, their likeliest class
+    suggested: str | None = None
+    size: int = AUDIT_SIZE  # of an audit
+
+    @property
+    def title(self) -> str:
+        classes = " → ".join(printable(name) for name in (self.given, self.suggested) if name)
+        return self.queue.capitalize() + (f": {classes}" if classes else "")
+
+
+class Item(NamedTuple):
+    entry: int
+    other: Photo | None = None  # its copy
+
+    @property
+    def entries(self) -> list[int]:
+        """The training images, which are the ones that take verdicts."""
+        return [photo for photo in self if isinstance(photo, int)]
+
+
+@dataclass(frozen=True)
+class Queue:
+    selection: Selection
+    entries: np.ndarray
+    goal: int  # suspects go on past the flagged ones; other queues end here
+    others: Sequence[Photo] = ()
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __getitem__(self, position: int) -> Item:
+        return Item(int(self.entries[position]), self.others[position] if self.others else None)
+
+    def with_entry_at(self, entry: int, position: int) -> "Queue":
+        rest = self.entries[self.entries != entry]
+        return replace(self, entries=np.insert(rest, position, entry))
+
+    def find(self, item: Item) -> int | None:
+        positions = np.flatnonzero(self.entries == item.entry).tolist()
+        return next((position for position in positions if self[position] == item), None)
+
+
+def build_queue(selection: Selection, ranking: Ranking, findings: list[Finding] | None) -> Queue:
+    """Any queue but the audit, whose order is its sample's."""
+    wanted = np.ones(len(ranking.ids), bool)
+    likeliest = ranking.alternatives[:, 0]
+    if selection.given is not None:
+        label = np.where(ranking.labelled, ranking.given, likeliest)
+        wanted &= label == _class_number(selection.given, ranking.classes)
+    if selection.suggested is not None:
+        wanted &= likeliest == _class_number(selection.suggested, ranking.classes)
+
+    if selection.queue == "suspects":
+        entries = ranking.order[(wanted & ranking.labelled)[ranking.order]]
+        flagged = ranking.flagged[entries]
+        entries = np.concatenate([entries[flagged], entries[~flagged]])
+        return Queue(selection, entries, int(flagged.sum()))
+    if selection.queue == "unlabelled":
+        entries = np.flatnonzero(wanted & ~ranking.labelled)
+        entries = entries[np.argsort(-ranking.confidence[entries, 0], kind="stable")]
+        return Queue(selection, entries, len(entries))
+
+    if findings is None:
+        raise UserError(f"The checks for {selection.queue} did not run, so there is no such queue.")
+    items = _items([f for f in findings if f.kind == FINDINGS[selection.queue]], ranking)
+    items = [item for item in items if wanted[item.entries].any()]
+    entries = np.array([item.entry for item in items], np.int64)
+    return Queue(selection, entries, len(items), [i.other for i in items if i.other is not None])
+
+
+def _class_number(name: str, classes: list[str]) -> int:
+    if name not in classes:
+        by_folded = {known.casefold(): known for known in classes}
+        nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=0)[0]
+        raise UserError(
+            f"This run has no class '{printable(name)}'. "
+            f"Did you mean '{printable(by_folded[nearest])}'?"
+        )
+    return classes.index(name)
+
+
+def _items(findings: list[Finding], ranking: Ranking) -> list[Item]:
+    """Surest first, but copies whose labels differ before all others."""
+    named = {name for finding in findings for name in (finding.id, finding.other_id)}
+    entries = defaultdict(list)
+    for entry, image_id in enumerate(ranking.ids):
+        if image_id in named:
+            entries[image_id].append(entry)
+
+    items = []
+    for kind, image_id, other_id, _ in sorted(findings, key=lambda finding: -finding.score):
+        entry = entries[image_id][0]
+        if kind == "duplicate":
+            # A table may list one path several times: show the row that disagrees.
+            rows = entries[other_id]
+            disagreeing = (row for row in rows if ranking.given[row] != ranking.given[entry])
+            items.append(Item(entry, next(disagreeing, rows[-1])))
+        else:
+            items.append(Item(entry, other_id if kind == "leak" else None))
+    return sorted(items, key=lambda item: -len(set(ranking.given[item.entries])))
+
+
+def menu(ranking: Ranking, findings: list[Finding] | None) -> list[tuple[Selection, str]]:
+    """Every queue worth offering, each with a note on its size."""
+    flagged, names = ranking.flagged, ranking.classes
+    offers = [
+        (Selection(), f"{flagged.sum():,} flagged"),
+        (Selection("audit"), f"{min(AUDIT_SIZE, ranking.labelled.sum())} at random"),
+        (Selection("unlabelled"), f"{(~ranking.labelled).sum():,}"),
+    ]
+    found = Counter(finding.kind for finding in findings or ())
+    for queue, kind in FINDINGS.items():
+        offers.append((Selection(queue), "not checked" if findings is None else f"{found[kind]:,}"))
+    given, likeliest = ranking.given[flagged].tolist(), ranking.alternatives[flagged, 0].tolist()
+    by_class = Counter(dict.fromkeys(range(len(names)), 0))
+    by_class.update(given)
+    for number, count in by_class.most_common():
+        offers.append((Selection(given=names[number]), f"{count:,} flagged"))
+    for (a, b), count in Counter(zip(given, likeliest, strict=True)).most_common(2000):
+        offers.append((Selection(given=names[a], suggested=names[b]), f"{count:,} flagged"))
+    return offers

@@ -1,0 +1,278 @@
+"""The ways to look at a queue: one image, a pair, a grid, and its end."""
+
+from itertools import islice
+from typing import NamedTuple
+
+from textual.app import ComposeResult
+from textual.containers import Grid, Horizontal, Vertical
+from textual.content import Content
+from textual.events import Click
+from textual.message import Message
+from textual.widget import Widget
+from textual.widgets import Digits, Static
+
+from o2utui.core.audit import Estimate
+from o2utui.ui.review import words
+from o2utui.ui.review.painter import Painter, Scene
+from o2utui.ui.review.picture import Label, Picture, Tile
+from o2utui.ui.review.queues import Item, Photo
+from o2utui.ui.review.state import Review
+from o2utui.ui.theme import AMBER, BLUE, GREEN, MUTED
+
+_AHEAD = 3
+
+
+class Lens(NamedTuple):
+    zoom: int = 1
+    centre: tuple[float, float] = (0.5, 0.5)
+
+
+class View(Widget):
+    def __init__(self, review: Review, painter: Painter) -> None:
+        super().__init__()
+        self.review, self.painter = review, painter
+        self.lens = Lens()
+
+    def show(self) -> None:
+        raise NotImplementedError
+
+    def prepare(self, item: Item) -> None:
+        """Have its pictures drawn."""
+
+    def look_ahead(self) -> None:
+        review = self.review
+        positions = islice(review.undecided(review.position + 1), _AHEAD)
+        for position in [*positions, review.position + 1, review.position - 1]:
+            if 0 <= position < len(review.queue):
+                self.prepare(review.queue[position])
+
+    def on_resize(self) -> None:
+        self.set_class(self.size.width >= 120 and self.size.height >= 32, "-roomy")
+
+    def _whole(self, photo: Photo) -> Scene:
+        return Scene((photo,), zoom=self.lens.zoom, centre=self.lens.centre)
+
+
+class Card(View):
+    """The photo, and beside it the label and the suggestions, each with examples."""
+
+    def __init__(self, review: Review, painter: Painter) -> None:
+        super().__init__(review, painter)
+        self.photo = Picture(painter, id="photo")
+        self.file, self.why = Label(id="file"), Label(id="why")
+        self.choices = [Tile(painter) for _ in range(4)]
+
+    def compose(self) -> ComposeResult:
+        yield self.photo
+        with Vertical(id="side"):
+            yield self.file
+            yield self.why
+            yield Grid(*self.choices, id="choices")
+
+    def on_resize(self) -> None:
+        self._fit_photo()
+
+    def _fit_photo(self) -> None:
+        """As wide as this dataset's photos need at full height, short of crowding the choices."""
+        width, height = self.size
+        wanted = round(2 * height * max(self.review.photos.aspect, 1))
+        beside = max(36, round(0.4 * width))
+        self.photo.styles.width = (
+            width if self.lens.zoom > 1 else max(min(wanted, width - beside), 1)
+        )
+
+    def show(self) -> None:
+        review = self.review
+        if (item := review.item) is None:
+            return
+        if self.has_class("-zoomed") != (self.lens.zoom > 1):
+            self.toggle_class("-zoomed")
+            self._fit_photo()
+        self.photo.show(self._photo(item.entry))
+        verdict = review.verdict(item.entry)
+        said = words.outcome(verdict) + "  " if verdict else Content()
+        path = words.tail(review.ranking.ids[item.entry], self.file.size.width - said.cell_length)
+        self.file.show(Content.assemble(said, (path, MUTED)))
+        first, *rest = words.why(review, item.entry)
+        more = "".join(f"\n{reason}" for reason in rest if self.has_class("-roomy"))
+        self.why.show(Content.assemble(first, (more, MUTED)))
+        classes = self._offered(item.entry)
+        for place, tile in enumerate(self.choices):
+            if place < len(classes):
+                caption = self._caption(item.entry, place, tile.size.width)
+                tile.show(caption, self._examples(classes[place], item.entry))
+            else:
+                tile.show(Content(), "")
+
+    def prepare(self, item: Item) -> None:
+        self.photo.prepare(self._photo(item.entry))
+        for tile, number in zip(self.choices, self._offered(item.entry), strict=False):
+            tile.picture.prepare(self._examples(number, item.entry))
+
+    def _photo(self, entry: int) -> Scene | str:
+        if absent := self.review.photos.absent:
+            return f"{self.review.ranking.ids[entry]}\n\n{absent}"
+        return self._whole(entry)
+
+    def _offered(self, entry: int) -> list[int]:
+        ranking = self.review.ranking
+        return [int(ranking.given[entry]), *ranking.alternatives[entry].tolist()]
+
+    def _examples(self, number: int, entry: int) -> Scene | str:
+        review = self.review
+        if number < 0:
+            return ""
+        if not (typical := review.typical(number, besides=entry)):
+            return "no trusted example"
+        if review.photos.absent:
+            return "\n".join(["typical:", *(review.ranking.ids[e] for e in typical[:3])])
+        return Scene(typical, examples=True)
+
+    def _caption(self, entry: int, place: int, width: int) -> Content:
+        ranking, number = self.review.ranking, self._offered(entry)[place]
+        colour = BLUE if place else GREEN
+        key = words.keycap(str(place) if place else "⏎", colour)
+        if number < 0:
+            return Content.assemble(key, " ", ("no label", "bold"), ("\nleave it so", MUTED))
+        title = Content.assemble(key, " ", (words.name(ranking.classes[number]), "bold"))
+        role = "" if place else "given "
+        if self.review.kind == "audit":
+            return Content.assemble(
+                title, ("\n" + ("suggested" if place else "given label"), MUTED)
+            )
+        share = ranking.confidence[entry, place - 1] if place else ranking.given_confidence[entry]
+        figure = f" {words.percent(share):>4}"
+        meter = words.bar(float(share), max(width - len(role) - len(figure), 0), colour)
+        return Content.assemble(title, "\n", (role, colour), meter, figure)
+
+
+class Pair(View):
+    """Two copies side by side."""
+
+    def __init__(self, review: Review, painter: Painter) -> None:
+        super().__init__(review, painter)
+        self.about = Label(id="about")
+        self.sides = [Tile(painter), Tile(painter)]
+
+    def compose(self) -> ComposeResult:
+        yield Horizontal(*self.sides)
+        yield self.about
+
+    def show(self) -> None:
+        if (item := self.review.item) is None or item.other is None:
+            return
+        self.about.show(words.about_pair(self.review, item))
+        for place, photo in enumerate((item.entry, item.other)):
+            tile = self.sides[place]
+            tile.show(self._caption(photo, place, tile.size.width), self._whole(photo))
+
+    def prepare(self, item: Item) -> None:
+        for tile, photo in zip(self.sides, item, strict=True):
+            if photo is not None:
+                tile.picture.prepare(self._whole(photo))
+
+    def _caption(self, photo: Photo, place: int, width: int) -> Content:
+        review, note = self.review, Content()
+        if isinstance(photo, str):
+            image_id, (split, label) = photo, review.photos.held_out(photo)
+        else:
+            image_id, split, label = review.ranking.ids[photo], "train", review.given(photo)
+            if verdict := review.verdict(photo):
+                note = "  " + words.outcome(verdict)
+            elif review.ranking.flagged[photo]:
+                note = Content.styled("  flagged", AMBER)
+        lead = words.keycap(str(place + 1)) if review.kind == "duplicates" else (f"{split}:", BLUE)
+        path = words.tail(image_id, width)
+        return Content.assemble(lead, " ", (words.name(label), "bold"), note, "\n", (path, MUTED))
+
+
+class Sheet(View):
+    """A page of the queue. The keys act on the image under the cursor."""
+
+    class Pointed(Message):
+        """A click moved the cursor."""
+
+    def __init__(self, review: Review, painter: Painter) -> None:
+        super().__init__(review, painter)
+        self.tiles: list[Tile] = []
+        self.columns = 1
+
+    async def on_resize(self) -> None:  # type: ignore[override]
+        if not self.size.area:
+            return
+        rows = max(round(self.size.height / 16), 2)
+        self.columns = max(round(self.size.width / (1.8 * self.size.height / rows)), 1)
+        if len(self.tiles) != rows * self.columns:
+            self.tiles = [Tile(self.painter) for _ in range(rows * self.columns)]
+            await self.recompose()
+        self.styles.grid_size_rows, self.styles.grid_size_columns = rows, self.columns
+
+    def compose(self) -> ComposeResult:
+        yield from self.tiles
+
+    @property
+    def _first(self) -> int:
+        return self.review.position - self.review.position % max(len(self.tiles), 1)
+
+    def show(self) -> None:
+        review = self.review
+        for position, tile in enumerate(self.tiles, self._first):
+            if position < len(review.queue):
+                entry = review.queue[position].entry
+                tile.show(self._caption(entry, position == review.position), Scene((entry,)))
+            else:
+                tile.show(Content(), "")
+            tile.caption.set_class(position == review.position, "-cursor")
+
+    def look_ahead(self) -> None:
+        positions = range(self._first + len(self.tiles), len(self.review.queue))
+        for position, tile in zip(positions, self.tiles, strict=False):
+            tile.picture.prepare(Scene((self.review.queue[position].entry,)))
+
+    def on_click(self, event: Click) -> None:
+        for position, tile in enumerate(self.tiles, self._first):
+            if event.screen_offset in tile.region and position < len(self.review.queue):
+                self.review.position = position
+                self.post_message(self.Pointed())
+
+    def _caption(self, entry: int, pointed: bool) -> Content:
+        ranking = self.review.ranking
+        given = words.name(self.review.given(entry))
+        likeliest = words.name(ranking.classes[ranking.alternatives[entry, 0]])
+        first = Content.assemble(words.keycap("⏎", GREEN) if pointed else "", " ", (given, "bold"))
+        if verdict := self.review.verdict(entry):
+            second = " " + words.outcome(verdict)
+        elif pointed:
+            second = Content.assemble(words.keycap("1"), " ", likeliest)
+        else:
+            second = Content.styled(f" {likeliest}?", MUTED)
+        return first + "\n" + second
+
+
+class Ending(View):
+    def __init__(self, review: Review, painter: Painter) -> None:
+        super().__init__(review, painter)
+        self.found: Estimate | None = None
+        self.cut_moved = False
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="panel"):
+            yield Digits()
+            yield Static(id="result")
+            yield Static(id="next")
+
+    def show(self) -> None:
+        found = self.found if self.review.kind == "audit" else None
+        self.set_class(found is not None, "-audited")
+        self.query_one("#next", Static).update(words.ending(self.review))
+        if found is not None:
+            flagged = self.review.ranking.flagged.sum()
+            self.query_one(Digits).update(f"{found.rate:.1%}")
+            result = Content.assemble(
+                ("of the labels are wrong\n\n", "bold"),
+                words.interval(found, 44),
+                f"\n95% interval {found.low:.1%} to {found.high:.1%}, ",
+                f"from {found.verdicts:,} verdicts\n",
+                f"The cut now matches: {flagged:,} are flagged." if self.cut_moved else "",
+            )
+            self.query_one("#result", Static).update(result)

@@ -1,0 +1,120 @@
+from contextlib import asynccontextmanager
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from o2utui.core.data import Source, read_dataset, split_digests
+from o2utui.core.ranking import Ranking
+from o2utui.runs.folder import Run
+from o2utui.ui.review import ReviewApp
+from o2utui.ui.review.queues import Selection
+from o2utui.ui.review.state import Review
+
+COLOURS = {"blue": (0, 0, 255), "green": (0, 255, 0), "red": (255, 0, 0), "white": (255, 255, 255)}
+SUSPECT = (255, 0, 255)
+
+
+def _ranked(path, source, flagged=3):
+    """The most suspect are the first of each class; the next class is the best suggestion."""
+    dataset = read_dataset(source)
+    train, count = dataset.train, len(dataset.classes)
+    rows = np.arange(len(train.ids))
+    within = np.array([(train.labels[:row] == train.labels[row]).sum() for row in rows])
+    score = np.where(train.labels < 0, -1 - rows, 1 / (2 + within * count + train.labels))
+    alternatives = (train.labels[:, None] + np.arange(1, min(count, 4))) % count
+    doubted = score >= np.sort(score)[-flagged]
+    run = Run.create(path, "data", {"command": "scan", "settings": {}, "source": asdict(source)})
+    run.update_config(classes=dataset.classes)
+    run.write_ranking(
+        Ranking(
+            classes=dataset.classes,
+            ids=train.ids,
+            rows=rows,
+            digests=split_digests(train, rows),
+            given=train.labels,
+            score=score,
+            flagged=doubted,
+            given_confidence=np.where(doubted, 0.04, 0.5 + within / (2 * len(rows))),
+            alternatives=alternatives,
+            confidence=np.tile([0.9, 0.05, 0.01][: count - 1], (len(rows), 1)),
+            o2u_score=score,
+            state=np.where(doubted, 1, 0),
+        )
+    )
+    return run
+
+
+@pytest.fixture
+def ranked(tmp_path):
+    return lambda data, **options: _ranked(tmp_path / "run", Source(path=str(data), **options))
+
+
+@pytest.fixture
+def data(tmp_path):
+    """Four classes of five plain pictures. Only the first, train/blue/0.png, is magenta."""
+    for name, colour in COLOURS.items():
+        for split, count in ("train", 5), ("test", 1):
+            (folder := tmp_path / "data" / split / name).mkdir(parents=True)
+            for number in range(count):
+                first = (split, name, number) == ("train", "blue", 0)
+                Image.new("RGB", (40 + number, 48), SUSPECT if first else colour).save(
+                    folder / f"{number}.png"
+                )
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def run(ranked, data):
+    return ranked(data)
+
+
+class Terminal:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    async def press(self, *keys):
+        await self.pilot.press(*keys)
+        await self.pilot.pause()
+
+    def strips(self):
+        return self.app.screen._compositor.render_strips()
+
+    @property
+    def text(self):
+        return "\n".join(strip.text for strip in self.strips())
+
+    def cells(self, colour):
+        """How many cells are filled with it."""
+        return sum(
+            len(segment.text)
+            for strip in self.strips()
+            for segment in strip
+            if segment.style and segment.style.bgcolor
+            if segment.style.bgcolor.get_truecolor() == colour
+        )
+
+    async def until(self, condition):
+        for _ in range(500):
+            if condition():
+                return
+            await self.pilot.pause(0.02)
+        pytest.fail(f"Never came true:\n{self.text}")
+
+    async def shows(self, *texts):
+        await self.until(lambda: all(text in self.text for text in texts))
+
+
+@pytest.fixture
+def terminal():
+    @asynccontextmanager
+    async def opened(run, selection=None, size=(80, 24), app=None, pictures="half-blocks"):
+        app = app or ReviewApp(Review(run, selection or Selection()), pictures)
+        async with app.run_test(size=size, notifications=True) as pilot:
+            screen = Terminal(pilot)
+            await screen.shows("f queue")
+            await pilot.pause()
+            yield screen
+
+    return opened
