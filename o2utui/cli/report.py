@@ -1,0 +1,28 @@
+"""o2u report"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def report(
+    run: Annotated[Path | None, typer.Argument(help="A run folder. Default: the newest.")] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Default: report.html in the run."),
+    ] = None,
+    data: Annotated[
+        Path | None, typer.Option(help="Where the dataset is now, if it has moved.")
+    ] = None,
+) -> None:
+    """Write one HTML file to share. It holds its pictures and needs no network."""
+    from o2utui.report import write_report
+    from o2utui.runs.folder import Run
+    from o2utui.ui.text import printable
+
+    folder = Run.open(run)
+    path = output or folder.path / "report.html"
+    for warning in write_report(folder, path, data):
+        typer.echo(printable(warning), err=True)
+    typer.echo(printable(f"Wrote {path}"))
