@@ -1,0 +1,128 @@
+"""Plant copies, leaks and foreign images among the clothing photos, and count what a scan finds.
+
+    python benchmarks/findings.py DATA [--seed N] [--cold] [--growth]
+
+DATA holds clothing/ and cifar10/.
+"""
+
+import argparse
+import csv
+import os
+import shutil
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+import o2utui
+from o2utui.core.data import Split
+from o2utui.core.findings import check
+from o2utui.runs.folder import Run
+from o2utui.runs.state import read_state
+
+COPIES, LEAKS, FOREIGN = 25, 5, 20  # the first two, of each kind
+
+
+def _cropped(image: Image.Image) -> Image.Image:
+    width, height = image.size
+    return image.crop((0.05 * width, 0.05 * height, 0.95 * width, 0.95 * height))
+
+
+KINDS = {
+    "resaved": lambda image: image,
+    "half": lambda image: image.reduce(2),
+    "cropped": _cropped,
+    "mirrored": ImageOps.mirror,
+}
+
+
+def plant(data: Path, folder: Path, random: np.random.Generator) -> None:
+    """A planted file is named KIND_SOURCE. Copies and foreign images get a class at random."""
+    with (data / "clothing/images.csv").open() as file:
+        labels = {row["image"]: row["label"] for row in csv.DictReader(file)}
+    classes = sorted(set(labels.values()))
+    photos = sorted((data / "clothing/images").iterdir())
+    photos = [photo for photo in photos if photo.stem in labels]
+
+    def place(split: str, label: str, name: str) -> Path:
+        (folder / split / label).mkdir(parents=True, exist_ok=True)
+        return folder / split / label / name
+
+    for photo in photos:
+        shutil.copy(photo, place("train", labels[photo.stem], photo.name))
+    sources = (photos[index] for index in random.permutation(len(photos)))
+    for kind, alter in KINDS.items():
+        for split in ["train"] * COPIES + ["test"] * LEAKS:
+            source = next(sources)
+            label = random.choice(classes) if split == "train" else labels[source.stem]
+            with Image.open(source) as image:
+                path = place(split, label, f"{kind}_{source.name}")
+                alter(image).save(path, quality=50 if kind == "resaved" else 85)
+    foreign = sorted((data / "cifar10/images").iterdir())
+    for index in random.choice(len(foreign), FOREIGN, replace=False):
+        name = f"foreign_{foreign[index].name}"
+        shutil.copy(foreign[index], place("train", random.choice(classes), name))
+
+
+def planted_kind(first: str, second: str) -> str | None:
+    source, copy = sorted((Path(first).name, Path(second).name), key=len)
+    return next((kind for kind in KINDS if copy == f"{kind}_{source}"), None)
+
+
+def detection(data: Path, seed: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, out = Path(scratch, "data"), Path(scratch, "run")
+        plant(data, folder, np.random.default_rng(seed))
+        findings = o2utui.scan(folder, out=out).findings
+        state = read_state(Run(out))
+    for kind, each in ("duplicate", COPIES), ("leak", LEAKS):
+        pairs = [(f.id, f.other_id) for f in findings if f.kind == kind]
+        found = Counter(planted_kind(*pair) for pair in pairs)
+        print(f"{kind}s:", ", ".join(f"{name} {found[name]}/{each}" for name in KINDS))
+        print(f"  {len(pairs) - found[None]} of {len(pairs)} reported pairs were planted")
+        for pair in pairs:
+            if planted_kind(*pair) is None:
+                print("  not planted:", *pair)
+    outliers = [Path(f.id).name for f in findings if f.kind == "outlier"]
+    foreign = sum(name.startswith("foreign_") for name in outliers[:40])
+    print(f"outliers: {foreign}/{FOREIGN} foreign images in the top 40, of {len(outliers)} listed")
+    phases = ", ".join(f"{name} {seconds:.1f}" for name, seconds in state.phase_seconds.items())
+    print(f"seconds: {state.seconds:.1f} in all; {phases}")
+
+
+def growth() -> None:
+    random = np.random.default_rng(0)
+    centres = random.standard_normal((100, 384), np.float32)
+    for size in 50_000, 100_000, 1_000_000:
+        labels = np.arange(size) % len(centres)
+        embeddings = random.standard_normal((size // len(centres), *centres.shape), np.float32)
+        embeddings += centres
+        ids = list(map(str, range(size)))
+        train = Split(ids=ids, labels=labels, embeddings=embeddings.reshape(size, -1))
+        wall, cpu = time.perf_counter(), time.process_time()
+        check(train, [], lambda done: None)
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        print(f"{size:,} embeddings: {wall:.2f} s, {cpu:.2f} s of CPU")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--cold", action="store_true", help="scan with an empty cache")
+    parser.add_argument("--growth", action="store_true", help="time the checks alone, by size")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as empty:
+        if options.cold:
+            os.environ["O2U_CACHE"] = empty
+        if options.growth:
+            growth()
+        else:
+            detection(options.data, options.seed)
+
+
+if __name__ == "__main__":
+    main()
