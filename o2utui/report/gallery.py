@@ -16,7 +16,7 @@ from o2utui.runs.dataset import open_dataset, present_source, unchanged
 from o2utui.runs.folder import Run
 from o2utui.runs.verdicts import Verdict, VerdictLog
 
-_SUSPECTS = 48
+_SUSPECTS = 40
 _FINDINGS = 12  # of each kind
 _SIDE = 256
 
@@ -68,6 +68,7 @@ class Gallery:
             return list(pool.map(self._card, flagged[:_SUSPECTS].tolist()))
 
     def findings(self, findings: list[Finding] | None) -> dict[str, Found] | None:
+        """By kind, for the checks that ran."""
         if findings is None:
             return None
         by_kind: dict[str, list[Finding]] = {"duplicate": [], "leak": [], "outlier": []}
@@ -80,6 +81,8 @@ class Gallery:
                 entries.setdefault(name, []).append(entry)
 
         whole = self._with_test_set() if by_kind["leak"] else None
+        if not whole and self._nothing_held_out():
+            del by_kind["leak"]
 
         def cards(finding: Finding) -> list[Card]:
             own, *repeats = entries[finding.id]
@@ -111,6 +114,10 @@ class Gallery:
             confidence=float(ranking.confidence[entry, 0]),
             verdict=self._verdicts.on(ranking.ids[entry], ranking.digests[entry].tobytes().hex()),
         )
+
+    def _nothing_held_out(self) -> bool:
+        dataset = self._dataset
+        return dataset is not None and not (dataset.val or dataset.test or self._run.source.test)
 
     def _with_test_set(self) -> Dataset | None:
         """`open_dataset` leaves out a test set that was given apart from the data."""

@@ -125,7 +125,10 @@ def test_findings_show_both_pictures(run):
 def test_checks_that_failed_or_did_not_run_never_read_as_none_found(run):
     assert "did not run" in section(page(run), "findings")
     run.write_findings([])
-    assert "0 duplicates" in section(page(run), "findings")
+    assert "0 leaks" in section(page(run), "findings")
+    run.update_config(source=run.config["source"] | {"test": None})
+    assert "Leaks were not checked" in page(run)
+    assert "0 leaks" not in page(run)
     run.update_summary(findings_error="disk full: /home/me/cache/a.sqlite")
     text = page(run)
     assert "These checks failed: disk full: …/a.sqlite" in text
