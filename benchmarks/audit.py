@@ -39,7 +39,7 @@ def repeat_audit(ranking: Ranking, size: int, draws: int) -> str:
         results.append((covered, found.high - found.low, f1(flagged, wrong)))
     coverage, width, audited = np.mean(results, axis=0)
     return (
-        f"{wrong.mean():.1%} wrong; coverage {coverage:.1%} of {draws} draws, mean width {width:.1%};"
+        f"{wrong.mean():.1%} wrong; covered in {coverage:.1%} of {draws} draws, width {width:.1%};"
         f" F1 {f1(ranking.flagged, wrong):.1%} before, {audited:.1%} after;"
         f" P@k {precision_at(ranking.score, wrong, int(wrong.sum())):.1%}"
     )

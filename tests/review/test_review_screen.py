@@ -155,8 +155,9 @@ async def test_a_file_listed_twice_gets_one_label_and_is_not_excluded(data, rank
     run = ranked(data / "t.csv")
     run.write_findings([Finding("duplicate", "train/red/0.png", "train/red/0.png", 1)])
     async with terminal(run, Selection("duplicates")) as screen:
+        await screen.shows("listed twice")
         await screen.press("enter")
-        await screen.shows("listed twice", "cannot keep two labels")
+        await screen.shows("cannot keep two labels")
         await screen.press("1" if "1  red" in screen.text else "2")
         assert decisions(run) == [("train/red/0.png", "relabel", "red")]
 

@@ -1,6 +1,6 @@
 """A picture as lines of ▀, two pixels a cell."""
 
-from functools import lru_cache
+from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image
@@ -12,7 +12,6 @@ from textual.strip import Strip
 
 from o2utui.ui.theme import BACKGROUND
 
-_CLEAR = -1
 _FIRST_FIXED = 16  # terminal themes change the colours below
 _XTERM = np.array([Color.from_ansi(number).get_truecolor() for number in range(_FIRST_FIXED, 256)])
 _YCBCR = np.array([[0.3, 0.587, 0.114], [-0.17, -0.33, 0.5], [0.5, -0.42, -0.08]]).T
@@ -21,36 +20,60 @@ _YCBCR = np.array([[0.3, 0.587, 0.114], [-0.17, -0.33, 0.5], [0.5, -0.42, -0.08]
 _WEIGHTS = np.array([4, 4, 4, -3], np.float32)
 
 
-def half_blocks(image: Image.Image, console: Console, grey: bool) -> list[Strip]:
-    """`image` is RGBA, and of even height."""
-    rgb = np.asarray((image.convert("L") if grey else image).convert("RGB"))
-    indexed = console.color_system == "256"
+def half_blocks(image: Image.Image, indexed: bool, grey: bool) -> list[Strip]:
+    """`image` is RGBA, and of even height. `indexed` keeps to the 256 xterm colours."""
+    shown = image.convert("L").convert("RGB") if grey else image
+    flat = Image.new("RGB", image.size, BACKGROUND)
+    flat.paste(shown, mask=image)
+    rgb = np.asarray(flat)
     pixels = _nearest_xterm(rgb) if indexed else rgb @ np.array([1 << 16, 1 << 8, 1])
-    pixels[np.asarray(image.getchannel("A")) == 0] = _CLEAR
+    return [_Line(rows, indexed) for rows in pixels.reshape(-1, 2, image.width)]
 
-    strips = []
-    for upper, lower in zip(pixels[0::2], pixels[1::2], strict=True):
-        starts = np.flatnonzero(np.diff(upper, prepend=-2) | np.diff(lower, prepend=-2))
-        lengths = np.diff(starts, append=image.width)
-        runs = zip(upper[starts].tolist(), lower[starts].tolist(), lengths.tolist(), strict=True)
-        segments = [
-            Segment((" " if a == b else "▀") * n, _style(a, b, indexed)) for a, b, n in runs
+
+class _Line(Strip):
+    """Goes to the terminal as one ready string.
+
+    A segment and a style for each cell would stall the garbage collector for a fifth of a second
+    every few photos. They are made only when asked for: under a dialog, or for a screenshot.
+    """
+
+    def __init__(self, rows: np.ndarray, indexed: bool) -> None:
+        super().__init__((), rows.shape[1])
+        self._rows, self._indexed = rows, indexed
+        code = "5;{}".format if indexed else lambda p: f"2;{p >> 16};{p >> 8 & 255};{p & 255}"
+        cells = (
+            f"\x1b[48;{code(lower)}m{text}"
+            if upper == lower
+            else f"\x1b[38;{code(upper)};48;{code(lower)}m{text}"
+            for upper, lower, text in self._runs()
+        )
+        self._codes = "".join(cells) + "\x1b[0m"
+
+    def _runs(self) -> Iterator[tuple[int, int, str]]:
+        starts = np.flatnonzero(np.diff(self._rows, prepend=-1).any(axis=0))
+        lengths = np.diff(starts, append=self.cell_length).tolist()
+        for (upper, lower), length in zip(self._rows.T[starts].tolist(), lengths, strict=True):
+            yield upper, lower, (" " if upper == lower else "▀") * length
+
+    def _colour(self, pixel: int) -> Color:
+        return Color.from_ansi(pixel) if self._indexed else Color.from_rgb(*pixel.to_bytes(3))
+
+    @property
+    def _segments(self) -> list[Segment]:
+        self._made = self._made or [
+            Segment(text, Style.from_color(self._colour(upper), self._colour(lower)))
+            for upper, lower, text in self._runs()
         ]
-        strips.append(Strip(segments, image.width))
-        strips[-1].render(console)  # kept by the strip, so the interface's thread need not
-    return strips
+        return self._made
 
+    @_segments.setter
+    def _segments(self, segments: list[Segment]) -> None:
+        self._made = segments
 
-@lru_cache(4096)
-def _style(upper: int, lower: int, indexed: bool) -> Style:
-    return Style.from_color(_colour(upper, indexed), _colour(lower, indexed))
-
-
-@lru_cache(4096)
-def _colour(pixel: int, indexed: bool) -> Color:
-    if pixel == _CLEAR:
-        return Color.parse(BACKGROUND)
-    return Color.from_ansi(pixel) if indexed else Color.from_rgb(*pixel.to_bytes(3))
+    def render(self, console: Console) -> str:
+        return (
+            self._codes if console.color_system in ("256", "truecolor") else super().render(console)
+        )
 
 
 def _nearest_xterm(rgb: np.ndarray) -> np.ndarray:

@@ -70,7 +70,8 @@ class Painter:
             return str(error)
         if self.graphics:
             return canvas
-        return half_blocks(canvas, self._app.console, grey=self._app.no_color)
+        indexed = self._app.console.color_system == "256"
+        return half_blocks(canvas, indexed, grey=self._app.no_color)
 
     def _paste_photo(self, canvas: Image.Image, scene: Scene) -> None:
         photo = self._photos.open(scene.photos[0], _side(min(canvas.size) * scene.zoom))

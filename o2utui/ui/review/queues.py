@@ -132,7 +132,7 @@ def menu(ranking: Ranking, findings: list[Finding] | None) -> list[tuple[Selecti
         (Selection("audit"), f"{min(AUDIT_SIZE, ranking.labelled.sum())} at random"),
         (Selection("unlabelled"), f"{(~ranking.labelled).sum():,}"),
     ]
-    found = Counter(finding.kind for finding in findings or ())
+    found: Counter[str] = Counter(finding.kind for finding in findings or ())
     for queue, kind in FINDINGS.items():
         offers.append((Selection(queue), "not checked" if findings is None else f"{found[kind]:,}"))
     given, likeliest = ranking.given[flagged].tolist(), ranking.alternatives[flagged, 0].tolist()

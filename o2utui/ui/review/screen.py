@@ -1,6 +1,7 @@
 """The review screen: keys in, verdicts out."""
 
 import asyncio
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -75,6 +76,7 @@ class ReviewScreen(Screen[str]):
             self.call_later(self.action_leave)
             return
         self.review = self._opened
+        gc.freeze()  # or every full collection walks the libraries and a million ids, mid-review
         self._painter = Painter(self.app, self.review.photos, self._pictures)
         self._views = {v: v(self.review, self._painter) for v in (Card, Pair, Sheet, Ending)}
         await self.query_one("#opening").remove()
