@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 from PIL import Image
 
 from o2utui.core.data.dataset import Dataset, Origin, Source
 from o2utui.core.data.decode import to_rgb
 from o2utui.core.data.images import ArrayImages, channels_last
 from o2utui.core.data.labels import Labels, some
+from o2utui.core.data.listing import split_named
 from o2utui.core.data.reading import Part, Reading, assemble
 from o2utui.core.errors import UserError
 
@@ -110,6 +112,16 @@ class Npz:
         name = self.find(_CLASS_NAMES)
         return _texts(self[name]) if name else None
 
+    def is_by_sample(self, name: str, count: int) -> bool:
+        """Whether it has a row for each of `count` training samples, by its header and name."""
+        held_out = any(split_named(word) in ("val", "test") for word in name.split("_"))
+        if name not in self.names or held_out or name.lower() in _CLASS_NAMES:
+            return False
+        with zipfile.ZipFile(self.path) as archive, archive.open(f"{name}.npy") as file:
+            old = npy.read_magic(file) == (1, 0)
+            shape, _, _ = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+        return shape[:1] == (count,)
+
     def samples(self, name: str) -> np.ndarray:
         """Flat rows that are called images are square grey ones."""
         data = self[name]
@@ -155,13 +167,11 @@ def _on_one_scale(parts: dict[str, Part]) -> dict[str, Part]:
     """Equal pixels must look the same in every split."""
     train = parts["train"].images
     for split, part in parts.items():
-        if isinstance(train, ArrayImages) and isinstance(part.images, ArrayImages):
-            if (
-                part.ids
-                and parts["train"].ids
-                and part.images.pixels[0].dtype == train.pixels[0].dtype
-            ):
-                parts[split] = replace(part, images=replace(train, pixels=part.images.pixels))
+        own = part.images
+        if not (isinstance(train, ArrayImages) and isinstance(own, ArrayImages)):
+            continue
+        if own.pixels[0].dtype == train.pixels[0].dtype:
+            parts[split] = replace(part, images=replace(train, pixels=own.pixels))
     return parts
 
 
@@ -244,7 +254,7 @@ def _labels(values: Any, classes: Sequence[str] | None) -> Labels:
     names = labels.names
     if array.dtype.kind == "f" and (odd := [name for name in names if "." in name]):
         raise UserError(f"The labels are not classes: they hold fractions such as {odd[0]}.")
-    if set(names) - {""} != {"-1", "1"}:  # there, -1 is a class
+    if classes or set(names) - {""} != {"-1", "1"}:  # there, -1 is a class
         names = ["" if name == "-1" else name for name in names]
     if classes is not None:
         named = {"": ""} | {str(at): name for at, name in enumerate(classes)}

@@ -1,6 +1,6 @@
 """What every kind of source is read into."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
@@ -59,11 +59,13 @@ class Origin:
     path: Path  # the folder, the table or the .npz
     tables: Sequence[Path] = ()  # the training table, or its shards
     other_tables: Sequence[Path] = ()  # those of val and test
-    files: Sequence[str] = ()  # the absolute path of every image, of any split
+    files: Sequence[str] = ()  # the images that an export takes along, once for each mention
+    class_folders: Mapping[str, str] = field(default_factory=dict)  # by `class_key`, within path
     image_folder: Path | None = None  # where a new file would join the dataset
     path_column: str | None = None
     label_column: str | None = None
     has_header: bool = True
+    paths_need_labels: bool = False  # file names repeat, and the label says which folder is meant
     rows: np.ndarray | None = None  # the table row of each training sample; -1 for none
 
 

@@ -4,10 +4,12 @@ import os
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+
 from o2utui.core.data.dataset import Origin
 from o2utui.core.data.images import FileImages
-from o2utui.core.data.labels import Labels, counted, some
-from o2utui.core.data.listing import Disk, split_named
+from o2utui.core.data.labels import Labels, class_key, counted, some
+from o2utui.core.data.listing import Disk, shared_folder, split_named
 from o2utui.core.data.reading import Part, Reading
 from o2utui.core.errors import UserError
 
@@ -49,8 +51,13 @@ def read_folders(root: Path, disk: Disk) -> Reading:
             )
         loose = int((train.labels.codes == train.labels.names.index("")).sum())
         reading.notes.append(f"Outside any class folder, so unlabelled: {counted(loose, 'image')}.")
-    files = _absolute(root, found.images)
-    reading.origin = Origin(form="folders", path=root, files=files, image_folder=root)
+    reading.origin = Origin(
+        form="folders",
+        path=root,
+        files=_absolute(root, found.images),
+        image_folder=root,
+        class_folders=_class_folders(train, _holds_splits(tops)) if train else {},
+    )
     return reading
 
 
@@ -60,9 +67,9 @@ def read_split_folder(root: Path, name: str, disk: Disk) -> Part | None:
     return _part(root, [names]) if any(name.count("/") > 1 for name in names) else None
 
 
-def class_depth(names: list[str]) -> int:
+def _class_depth(names: list[str]) -> int:
     """How many folders lie above the classes of one split: 2 in seg_train/seg_train/forest/."""
-    shared = os.path.commonprefix(names).split("/")[:-1]
+    shared = shared_folder(names).split("/")[:-1]
     return 2 if len(shared) > 1 and split_named(shared[1]) else 1
 
 
@@ -80,10 +87,20 @@ def _holds_splits(tops: dict[str, list[str]]) -> bool:
 def _part(root: Path, groups: list[list[str]], depth: int | None = None) -> Part:
     ids, labels = [], []
     for names in groups:
-        at = class_depth(names) if depth is None else depth
+        at = _class_depth(names) if depth is None else depth
         ids += names
         labels += [name.split("/")[at] if name.count("/") > at else "" for name in names]
     return Part(ids=ids, labels=Labels.of(labels), images=FileImages(_absolute(root, ids)))
+
+
+def _class_folders(train: Part, in_split: bool) -> dict[str, str]:
+    _, firsts = np.unique(train.labels.codes, return_index=True)
+    folders: dict[str, str] = {}
+    for name, row in zip(train.labels.names, firsts.tolist(), strict=True):
+        if name:
+            parts = train.ids[row].split("/")
+            folders.setdefault(class_key(name), "/".join(parts[: parts.index(name, in_split) + 1]))
+    return folders
 
 
 def _absolute(root: Path, names: list[str]) -> list[str]:

@@ -15,7 +15,8 @@ from o2utui.core.data.listing import Disk
 from o2utui.core.data.pickles import load_arrays
 from o2utui.core.data.reading import Part, Reading
 from o2utui.core.data.tables.paths import Resolver
-from o2utui.core.data.tables.read import MISSING, open_table
+from o2utui.core.data.tables.read import MISSING
+from o2utui.core.data.tables.rows import open_table
 from o2utui.core.errors import UserError
 
 CIFAR_FOLDERS = {10: "cifar-10-batches-py", 100: "cifar-100-python"}
@@ -161,7 +162,7 @@ def _listed(ids: list[str], labels: list[str], resolver: Resolver, reading: Read
     found, rules = resolver.best_rules(ids)
     if not found:
         raise UserError(f"The images are not under {resolver.home}: looked for {some(ids, 1)}.")
-    files = resolver.resolve(resolver.choose(rules, ids), ids, [labels])
+    files, _ = resolver.resolve(resolver.choose(rules, ids, [labels]), ids, [labels])
     reading.skipped += [(name, MISSING) for name, file in zip(ids, files, strict=True) if not file]
     whole = Part(ids=ids, labels=Labels.of(labels), images=FileImages(files))
     return whole.take([row for row, file in enumerate(files) if file])

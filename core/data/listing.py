@@ -6,6 +6,7 @@ Paths are plain strings here, because a million Path objects take many seconds t
 import os
 import re
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 IMAGE_SUFFIXES = (
@@ -35,6 +36,12 @@ def split_named(name: str) -> str | None:
     """train, val or test, for a name such as `validation` or `seg_train`."""
     found = _SPLIT.fullmatch(name.strip().lower())
     return found.lastgroup if found else None
+
+
+def shared_folder(paths: Sequence[str]) -> str:
+    """With its closing slash; empty if they share none. Unlike commonpath, it takes any text."""
+    start = os.path.commonprefix(paths)  # noqa: RUF071
+    return start[: start.rfind("/") + 1]
 
 
 @dataclass
@@ -68,7 +75,7 @@ class Disk:
             prefix = waiting.popleft()
             folder = os.path.join(top, prefix[:-1]) if prefix else top
             real = os.path.realpath(folder)
-            if real in seen or real_top.startswith(os.path.join(real, "")) and prefix:
+            if real in seen or (prefix and real_top.startswith(os.path.join(real, ""))):
                 continue
             seen.add(real)
             listing = self.list(folder)

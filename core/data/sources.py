@@ -18,7 +18,8 @@ from o2utui.core.data.layouts import read_layout
 from o2utui.core.data.listing import Disk, is_image, split_named
 from o2utui.core.data.named import NAMES, benchmark_named, read_crowd_labels, read_named
 from o2utui.core.data.reading import Part, Reading, assemble
-from o2utui.core.data.tables.read import TABLE_SUFFIXES, read_tables
+from o2utui.core.data.tables.read import read_tables
+from o2utui.core.data.tables.rows import TABLE_SUFFIXES
 from o2utui.core.data.tables.table import NotALabelTable
 from o2utui.core.errors import UserError
 

@@ -1,6 +1,5 @@
 """Finding a run's dataset again, which may have changed or moved since the scan."""
 
-import os
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +16,10 @@ GONE = -1
 
 
 def open_dataset(
-    run: Run, moved_to: str | Path | None = None, ranking: Ranking | None = None
+    run: Run,
+    moved_to: str | Path | None = None,
+    ranking: Ranking | None = None,
+    with_test: bool = True,
 ) -> tuple[Dataset, np.ndarray]:
     """The dataset as it is now, and each ranking entry's row in its train split, or GONE.
 
@@ -25,7 +27,7 @@ def open_dataset(
     Pass the run's `ranking` if it is already loaded.
     """
     ranking = ranking or run.read_ranking()
-    source = present_source(run, moved_to)
+    source = present_source(run, moved_to, with_test)
     dataset = read_dataset(source)
     rows = _rows_by_id(ranking.ids, dataset.train.ids)
     if (rows == GONE).all():
@@ -36,14 +38,22 @@ def open_dataset(
     return dataset, rows
 
 
-def present_source(run: Run, moved_to: str | Path | None = None) -> Source:
-    """Without its separate test set, which review and export have no use for."""
-    source = replace(run.source, test=None)
+def present_source(run: Run, moved_to: str | Path | None = None, with_test: bool = True) -> Source:
+    """A separate test set is left out if it has gone: the training images are still of use."""
+    if moved_to is not None and run.config["source"] is None:  # arrays that were since saved
+        return Source(path=locate(str(moved_to)))
+    source = run.source
+    if not (with_test and source.test and _exists(source.test)):
+        source = replace(source, test=None)
     if moved_to is not None:
         return replace(source, path=locate(str(moved_to)))
-    if source.path not in NAMES and not os.path.exists(source.path):
+    if not _exists(source.path):
         raise UserError(f"The dataset is no longer at {source.path}. Say where it is with --data.")
     return source
+
+
+def _exists(path: str) -> bool:
+    return path in NAMES or Path(path).exists()
 
 
 def unchanged(

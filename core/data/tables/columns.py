@@ -29,8 +29,8 @@ def named_column(table: Table, name: str | None, flag: str) -> int | None:
     return alike[0]
 
 
-def path_column(table: Table, resolver: Resolver, free: list[int]) -> tuple[int, Rule]:
-    """Of the `free` columns, the one whose cells lead to the most files."""
+def path_column(table: Table, resolver: Resolver, free: list[int]) -> tuple[int, list[Rule]]:
+    """Of the `free` columns, the one whose cells lead to the most files, and by which rules."""
     columns = {at: table.column(at) for at in free}
     suffixed = [at for at in free if any(is_image(c.strip()) for c in columns[at][:HEAD_ROWS])]
     known = [at for at in free if name_key(table.names[at]) in PATH_NAMES]
@@ -42,7 +42,7 @@ def path_column(table: Table, resolver: Resolver, free: list[int]) -> tuple[int,
             best = [at for at in best if name_key(table.names[at]) != "id"] or best
             if len(best) > 1:
                 raise _which(table, "paths", best, "--path-column")
-            return best[0], resolver.choose(scores[best[0]][1], columns[best[0]])
+            return best[0], scores[best[0]][1]
     examples = (cell for at in [*suffixed, *known, *free] for cell in columns[at] if cell.strip())
     example = next(examples, None)
     if example is None:

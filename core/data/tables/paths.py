@@ -5,11 +5,11 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from o2utui.core.data.labels import class_key
-from o2utui.core.data.listing import Disk, is_image, split_named
+from o2utui.core.data.listing import Disk, is_image, shared_folder, split_named
 from o2utui.core.errors import UserError
 
 _SAMPLE = 200
@@ -61,6 +61,7 @@ class Resolver:
         self.home, self._stem, self._disk = str(table.parent), table.stem.lower(), disk
         self._folders: dict[tuple[str, str], tuple[str, _Names]] = {}
         self._names: dict[str, _Names] = {}
+        self._trees: dict[str, tuple[_Names, dict[str, list[str]]]] = {}
 
     def best_rules(self, cells: list[str]) -> tuple[int, list[Rule]]:
         """How many files the best rule finds for a sample of the cells, and those that tie."""
@@ -82,10 +83,16 @@ class Resolver:
                 return sum(map(bool, found)), [rule]
         return best
 
-    def choose(self, rules: list[Rule], cells: list[str]) -> Rule:
-        """Between folders that serve equally, train.csv means train/."""
+    def choose(self, rules: list[Rule], cells: list[str], hints: Sequence[list[str]]) -> Rule:
+        """One of the rules that tie. `hints` are the columns of labels and of splits."""
         rules = list({os.path.realpath(rule.base): rule for rule in reversed(rules)}.values())[::-1]
-        split = split_named(self._stem) or "train"
+        # Where folders are named after labels or splits, one of them can seem to serve all rows.
+        base, values = rules[0].base, {value for hint in hints for value in set(hint)}
+        if base.startswith(self.home + "/") and any(
+            _stands_for(os.path.basename(base), v) for v in values
+        ):
+            return Rule(os.path.dirname(base), rules[0].cut, anywhere=True)
+        split = split_named(self._stem) or "train"  # train.csv means train/
         named = [rule for rule in rules if split_named(os.path.basename(rule.base)) == split]
         if len(rules := named or rules) > 1:
             for cell in map(str.strip, cells):
@@ -93,23 +100,30 @@ class Resolver:
                     raise _two_candidates(cell, files)
         return rules[0]
 
-    def resolve(self, rule: Rule, cells: list[str], hints: Sequence[list[str]]) -> list[str]:
-        """Each cell's file, or "". A row's label or split may say which folder it means."""
-        files = []
+    def resolve(
+        self, rule: Rule, cells: list[str], hints: Sequence[list[str]]
+    ) -> tuple[list[str], set[int]]:
+        """Each cell's file, or ""; and which hints it took to tell equal names apart."""
+        files, needed = [], set()
         for row, cell in enumerate(cells):
             found = self._find(rule, cell)
+            for at, hint in enumerate(hints if len(found) > 1 else ()):
+                narrowed = [file for file in found if _under(file, hint[row])]
+                if 0 < len(narrowed) < len(found):
+                    found = narrowed
+                    needed.add(at)
             if len(found) > 1:
-                narrowed = found
-                for hint in hints:
-                    narrowed = [file for file in narrowed if _under(file, hint[row])] or narrowed
-                if len(narrowed) > 1:
-                    raise _two_candidates(cell, narrowed)
-                found = narrowed
+                raise _two_candidates(cell, found)
             files.append(found[0] if found else "")
-        return files
+        for at in needed:  # a missing cat/1.jpg is not dog/1.jpg
+            files = [
+                file if _under(file, hint) else ""
+                for file, hint in zip(files, hints[at], strict=True)
+            ]
+        return files, needed
 
-    def is_image(self, rule: Rule, cell: str) -> bool:
-        return any(map(is_image, self._find(rule, cell)))
+    def is_image(self, rules: list[Rule], cell: str) -> bool:
+        return any(is_image(file) for rule in rules for file in self._find(rule, cell))
 
     def _tiers(self, sample: list[str]) -> list[list[Rule]]:
         """Nearer folders first, and whole paths before cut ones."""
@@ -121,9 +135,8 @@ class Resolver:
             if os.path.basename(folder).lower() in ("images", "imgs", "img", "jpegimages")
         ]
         places = [[self.home], children, self._inside(children), [parent], beside]
-        depth = min((cell.replace("\\", "/").count("/") for cell in sample), default=0)
-        shared = os.path.commonprefix([cell.replace("\\", "/") for cell in sample]).count("/")
-        cuts = range(1, min(depth, shared) + 1)
+        shared = shared_folder([cell.replace("\\", "/") for cell in sample]).count("/")
+        cuts = range(1, shared + 1)
         return [[Rule(base) for base in bases] for bases in places] + [
             [Rule(base, cut) for base in bases] for cut in cuts for bases in places[:2]
         ]
@@ -138,7 +151,7 @@ class Resolver:
             path = path.split("/", rule.cut)[-1]
         folder, slash, name = path.rpartition("/")
         if rule.anywhere:
-            names, homes = self._everything
+            names, homes = self._trees.get(rule.base) or self._tree(rule.base)
             ending = f"/{folder}/" if folder else "/"
             return [
                 home + file
@@ -167,13 +180,14 @@ class Resolver:
         alike = [f for f in self._disk.list(parent).folders if _loosely(f) == _loosely(name)]
         return os.path.join(parent, alike[0] if len(alike) == 1 else name)
 
-    @cached_property
-    def _everything(self) -> tuple[_Names, dict[str, list[str]]]:
+    def _tree(self, base: str) -> tuple[_Names, dict[str, list[str]]]:
+        """The names of all images under `base`, and the folders that hold each."""
         homes: dict[str, list[str]] = defaultdict(list)
-        for image in self._disk.walk(self.home).images:
-            home, _, name = os.path.join(self.home, image).rpartition("/")
+        for image in self._disk.walk(base).images:
+            home, _, name = os.path.join(base, image).rpartition("/")
             homes[name].append(home + "/")
-        return _Names(list(homes)), homes
+        self._trees[base] = _Names(list(homes)), homes
+        return self._trees[base]
 
 
 def as_unicode(name: str) -> str:
@@ -192,9 +206,15 @@ def _loosely(name: str) -> str:
 
 
 def _under(file: str, hint: str) -> bool:
-    split, key = split_named(hint), class_key(hint)
-    folders = file.split("/")[-3:-1]
-    return any(class_key(name) == key or (split and split_named(name) == split) for name in folders)
+    return any(_stands_for(folder, hint) for folder in file.split("/")[-3:-1])
+
+
+@lru_cache(maxsize=4096)
+def _stands_for(folder: str, hint: str) -> bool:
+    split = split_named(hint)
+    return class_key(folder) == class_key(hint) != "" or bool(
+        split and split_named(folder) == split
+    )
 
 
 def _two_candidates(cell: str, files: Sequence[str]) -> UserError:

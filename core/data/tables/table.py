@@ -58,7 +58,7 @@ class Table(ABC):
         return None
 
     def where(self, row: int) -> str:
-        return f"{self.path}, row {row + 1}"
+        return f"{self.path.name}, row {row + 1}"
 
 
 def name_key(name: str) -> str:
@@ -75,22 +75,25 @@ def find_header(rows: Sequence[Sequence[str]], maybe: bool) -> tuple[int, list[s
     Titles come before the header. With `maybe` false, the row in its place is known to be data.
     """
     wide = [at for at, row in enumerate(rows) if sum(bool(cell.strip()) for cell in row) > 1]
-    named = [at for at, row in enumerate(rows) if any(is_image(cell.strip()) for cell in row)]
-    # A title may mention a file too, but the data goes on doing so.
-    first_file = next((at for at in named if at in wide), len(rows))
-    above = [at for at in wide[:20] if at < first_file]
-    if above:
-        known = {at: len({*map(name_key, rows[at])} & (PATH_NAMES | LABEL_NAMES)) for at in above}
-        at = max(above, key=lambda at: (known[at], filled_width(rows[at]), at * bool(named)))
-        if not maybe or (known[at] < 2 and not named and _recurs(rows[at], rows[at + 1 :])):
-            return above[0], None
-        return at + 1, [cell.strip() for cell in rows[at][: filled_width(rows[at])]]
-    return next((at for at in named if len(rows[at]) > 1), 0), None
+    named = [at for at in wide if any(is_image(cell.strip()) for cell in rows[at])]
+    above = [at for at in wide[:20] if not named or at < named[0]]
+    if not above:
+        return min(named, default=0), None
+
+    def known_names(at: int) -> int:
+        count = len({*map(name_key, rows[at])} & (PATH_NAMES | LABEL_NAMES))
+        return 0 if count < 2 and _recurs(rows[at], rows) else count
+
+    # Failing known names: the row just above the first file name, or else the first row.
+    at = max(above, key=lambda at: (known_names(at), filled_width(rows[at]), at * bool(named)))
+    if not maybe or (not known_names(at) and _recurs(rows[at], rows)):
+        return above[0], None
+    return at + 1, [cell.strip() for cell in rows[at][: filled_width(rows[at])]]
 
 
-def _recurs(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """A label comes again further down its column; a column's name does not."""
-    others = (other for other in below if other != row)
+def _recurs(row: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    """A label comes again in its column; a column's name does not."""
+    others = (other for other in rows if other != row)
     return any(a == b and a.strip() for other in others for a, b in zip(row, other, strict=False))
 
 

@@ -54,7 +54,7 @@ class _TextTable(Table):
         return len(self._starts)
 
     def where(self, row: int) -> str:
-        return f"{self.path}, line {self._starts[row] + 1}"
+        return f"{self.path.name}, line {self._starts[row] + 1}"
 
     def write(self, folder: Path, edits: Edits) -> None:
         lines = list(self._lines)

@@ -1,6 +1,7 @@
 """Excel workbooks."""
 
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from o2utui.core.data.tables.table import (
     find_header,
 )
 from o2utui.core.errors import UserError
+
+_SHEET_ROWS = 1 << 20
 
 
 class WorkbookTable(Table):
@@ -43,7 +46,7 @@ class WorkbookTable(Table):
         return [row[at] if at < len(row) else "" for row in self._rows]
 
     def where(self, row: int) -> str:
-        return f"{self.path}, row {self._numbers[row]}"
+        return f"{self.path.name}, row {self._numbers[row]}"
 
     def write(self, folder: Path, edits: Edits) -> None:
         # Values, not formulas: openpyxl would save those without their results.
@@ -56,7 +59,7 @@ class WorkbookTable(Table):
 
         def put(number: int, at: int, text: str) -> None:
             value = examples.get(text, text) if at == edits.label_column else text
-            set_cell(sheet.cell(number, at + 1), value)
+            _set_cell(sheet.cell(number, at + 1), value)
 
         for row, text in edits.labels.items():
             put(self._numbers[row], edits.label_column, text)
@@ -78,11 +81,27 @@ class WorkbookTable(Table):
             raise UserError(f"{self.path} is not a readable workbook ({error}).") from error
 
 
-def set_cell(cell: Any, value: object) -> None:
-    """openpyxl would take text that starts with = for a formula."""
-    cell.value = value
+def write_workbook(path: Path, rows: Sequence[Sequence[str]]) -> None:
+    import openpyxl
+
+    if len(rows) > _SHEET_ROWS:
+        raise UserError(f"A sheet holds at most {_SHEET_ROWS:,} rows. Use another --format.")
+    book = openpyxl.Workbook()
+    for number, row in enumerate(rows, 1):
+        for at, text in enumerate(row, 1):
+            _set_cell(book.active.cell(number, at), text)
+    book.save(path)
+
+
+def _set_cell(cell: Any, value: object) -> None:
+    from openpyxl.utils.exceptions import IllegalCharacterError
+
+    try:
+        cell.value = value
+    except IllegalCharacterError:
+        raise UserError(f"A workbook cannot hold {value!r}. Use another --format.") from None
     if isinstance(value, str):
-        cell.data_type = "s"
+        cell.data_type = "s"  # or text that starts with = would be a formula
 
 
 def _rows(sheet: Any) -> list[list[str]]:

@@ -1,0 +1,56 @@
+"""What `o2u export` says."""
+
+import shlex
+from collections import Counter
+from pathlib import Path
+
+from o2utui.core.data import Source
+from o2utui.core.data.labels import counted
+from o2utui.core.data.listing import CHANGES_FILE
+from o2utui.runs.export import Change, Exported
+from o2utui.runs.export.changes import REVIEWER
+from o2utui.ui.text import printable
+
+_CHANGES_SHOWN = 20
+
+
+def export_lines(exported: Exported, run: Path, dest: Path, dry_run: bool) -> list[str]:
+    changes = exported.changes
+    verb = "Would export" if dry_run else "Exported"
+    lines = [f"{verb} {counted(exported.samples, 'training sample')} to {dest}"]
+    kinds = Counter(
+        (change.cause != REVIEWER, change.cause, change.new is None) for change in changes
+    )
+    for (by_rule, cause, dropped), count in sorted(kinds.items()):
+        by = cause if by_rule else "verdicts"
+        lines.append(f"{count:>9,} {'dropped' if dropped else 'relabelled'} by {by}")
+    if not changes:
+        lines.append(
+            f"No changes. Give verdicts with `o2u review {shlex.quote(str(run))}`, "
+            "or add --drop-flagged or --relabel-flagged."
+        )
+    elif dry_run:
+        lines += ["", *map(_change, changes[:_CHANGES_SHOWN])]
+        if len(changes) > _CHANGES_SHOWN:
+            lines.append(f"  and {len(changes) - _CHANGES_SHOWN:,} more")
+    else:
+        lines.append(f"Each change is listed in {dest / CHANGES_FILE}")
+    lines += [f"Warning: {warning}" for warning in exported.warnings]
+    if exported.source:
+        lines.append(f"Check it: {_scan_command(exported.source)}")
+    return [printable(line) for line in lines]
+
+
+def _change(change: Change) -> str:
+    return f"  {change.id}: {change.old or '(no label)'} -> {change.new or '(dropped)'}"
+
+
+def _scan_command(source: Source) -> str:
+    flags = {
+        "--path-column": source.path_column,
+        "--label-column": source.label_column,
+        "--truth-column": source.truth_column,
+        "--unlabelled": ",".join(source.unlabelled),
+    }
+    given = [word for flag, value in flags.items() if value for word in (flag, value)]
+    return shlex.join(["o2u", "scan", source.path, *given])
