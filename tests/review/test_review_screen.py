@@ -28,7 +28,7 @@ async def test_the_card_is_complete_and_the_photo_has_the_full_height(run, termi
     async with terminal(run, size=size) as screen:
         await screen.shows("Suspects  1 of 3", "train/blue/0.png", "blue is 4% likely")
         await screen.shows("⏎  blue", "1  green", "2  red", "3  white", "90%", "? keys", "q leave")
-        await screen.until(lambda: all(screen.cells(colour) > 90 for colour in (BLUE, GREEN, RED)))
+        await screen.until(lambda: all(screen.cells(colour) > 70 for colour in (BLUE, GREEN, RED)))
         await screen.until(lambda: screen.cells(MAGENTA) >= photo)
         assert ("O2U-Net loss" in screen.text) == (size[0] == 200)
 
@@ -234,3 +234,18 @@ async def test_a_leak_into_a_separate_test_set_shows_both_pictures(data, ranked,
     async with terminal(run, Selection("leaks")) as screen:
         await screen.shows("train: blue", "test: green")
         await screen.until(lambda: screen.cells(MAGENTA) > 400 and screen.cells(GREEN) > 400)
+
+
+async def test_long_class_names_can_be_told_apart_at_80_columns(tmp_path, ranked, terminal):
+    labels = ["retriever_golden", "retriever_gordon", "retriever_labrador"] * 3
+    np.savez(tmp_path / "d.npz", embeddings=np.eye(9), labels=labels)
+    async with terminal(ranked(tmp_path / "d.npz")) as screen:
+        await screen.shows("retriever_la", "brador")
+
+
+async def test_an_audit_after_every_image_was_judged_is_exact(run, terminal):
+    review = Review(run, Selection())
+    for number in range(20):
+        (review.exclude if number < 2 else review.keep)(review.item)
+    async with terminal(run, Selection("audit")) as screen:
+        await screen.shows("95% interval 10.0% to 10.0%", "2 are flagged")

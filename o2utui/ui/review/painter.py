@@ -1,9 +1,11 @@
 """Drawing pictures off the interface's thread, ahead of need."""
 
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from PIL import Image, ImageOps
+from PIL import Image
 from textual.app import App
 from textual.geometry import Size
 from textual.strip import Strip
@@ -16,11 +18,12 @@ from o2utui.ui.review.queues import Photo
 
 Drawing = list[Strip] | Image.Image | str  # half-blocks, pixels for the terminal, or why neither
 _SCREENS_KEPT = 6
-_EXAMPLE_ROWS = 12  # with fewer, half-blocks stop being recognisable
+_EXAMPLE_ROWS = 12
+_FEWEST_ROWS = 8  # below this, half-blocks stop being recognisable
 
 
 class Scene(NamedTuple):
-    """One photo whole, or magnified about `centre`; or as many examples as fit, cropped."""
+    """One photo whole, or magnified about `centre`; or as many examples as fit."""
 
     photos: tuple[Photo, ...]
     examples: bool = False
@@ -63,7 +66,7 @@ class Painter:
         canvas = Image.new("RGBA", (size.width * self._cell.width, size.height * self._cell.height))
         try:
             if scene.examples:
-                self._paste_examples(canvas, scene.photos, size)
+                self._paste_examples(canvas, scene.photos)
             else:
                 self._paste_photo(canvas, scene)
         except (UnreadableImage, UserError, OSError) as error:
@@ -89,27 +92,34 @@ class Painter:
         part = photo.resize((width, height), Image.Resampling.LANCZOS, (left, top, right, bottom))
         canvas.paste(part, ((canvas.width - width) // 2, (canvas.height - height) // 2))
 
-    def _paste_examples(self, canvas: Image.Image, photos: tuple[Photo, ...], size: Size) -> None:
-        rows = max((size.height + 1) // (_EXAMPLE_ROWS + 1), 1)
-        height = (size.height + 1) // rows - 1
-        # Tiles keep near the dataset's own shape, so that cropping takes little away.
-        shape = min(max(self._photos.aspect, 0.75), 1.33) * self._cell.height / self._cell.width
-        columns = max(round((size.width + 1) / (height * shape + 1)), 1)
-        width = max(min((size.width + 1) // columns - 1, round(1.3 * height * shape)), 1)
-        height = min(height, round(1.15 * width / shape))
-        tile = width * self._cell.width, height * self._cell.height
-        place = 0
+    def _paste_examples(self, canvas: Image.Image, photos: tuple[Photo, ...]) -> None:
+        """Uncropped, in rows that shrink to take one more while they stay recognisable."""
+        gap, line = self._cell
+        rows = max((canvas.height + line) // ((_EXAMPLE_ROWS + 1) * line), 1)
+        tallest = ((canvas.height + line) // (rows * line) - 1) * line
+        images = self._readable(photos, _side(tallest))
+        waiting, top = next(images, None), 0
+        while waiting and top + tallest <= canvas.height:
+            row: list[Image.Image] = []
+            height = tallest
+            while waiting and height == tallest:
+                aspects = sum(image.width / image.height for image in [*row, waiting])
+                fitting = max(int((canvas.width - gap * len(row)) / aspects), 1)
+                if row and fitting < _FEWEST_ROWS * line:
+                    break
+                row.append(waiting)
+                height, waiting = min(fitting, tallest), next(images, None)
+            left = 0
+            for image in row:
+                width = max(int(height * image.width / image.height), 1)
+                canvas.paste(image.resize((width, height), Image.Resampling.LANCZOS), (left, top))
+                left += width + gap
+            top += height + line
+
+    def _readable(self, photos: tuple[Photo, ...], side: int) -> Iterator[Image.Image]:
         for photo in photos:
-            if place == rows * columns:
-                break
-            try:
-                image = self._photos.open(photo, _side(max(tile)))
-            except UnreadableImage:
-                continue
-            row, column = divmod(place, columns)
-            corner = column * (width + 1) * self._cell.width, row * (height + 1) * self._cell.height
-            canvas.paste(ImageOps.fit(image, tile, Image.Resampling.LANCZOS), corner)
-            place += 1
+            with suppress(UnreadableImage):
+                yield self._photos.open(photo, side)
 
 
 def _side(pixels: int) -> int:

@@ -134,16 +134,17 @@ class Card(View):
         key = words.keycap(str(place) if place else "⏎", colour)
         if number < 0:
             return Content.assemble(key, " ", ("no label", "bold"), ("\nleave it so", MUTED))
-        title = Content.assemble(key, " ", (words.name(ranking.classes[number]), "bold"))
-        role = "" if place else "given "
-        if self.review.kind == "audit":
-            return Content.assemble(
-                title, ("\n" + ("suggested" if place else "given label"), MUTED)
-            )
         share = ranking.confidence[entry, place - 1] if place else ranking.given_confidence[entry]
-        figure = f" {words.percent(share):>4}"
-        meter = words.bar(float(share), max(width - len(role) - len(figure), 0), colour)
-        return Content.assemble(title, "\n", (role, colour), meter, figure)
+        figure = "" if self.review.kind == "audit" else f" {words.percent(share):>4}"
+        name = Content.styled(words.name(ranking.classes[number]), "bold")
+        room = width - key.cell_length - 1
+        if 0 < room < name.cell_length:  # a long name matters more than its bar
+            rest = name[room:].truncate(width - len(figure), ellipsis=True, pad=True)
+            return Content.assemble(key, " ", name[:room], "\n", rest, figure)
+        role = Content.styled("" if place else "given ", colour)
+        length = max(width - role.cell_length - len(figure), 0) if figure else 0
+        meter = words.bar(float(share), length, colour)
+        return Content.assemble(key, " ", name, "\n", role, meter, figure)
 
 
 class Pair(View):
@@ -270,9 +271,8 @@ class Ending(View):
             self.query_one(Digits).update(f"{found.rate:.1%}")
             result = Content.assemble(
                 ("of the labels are wrong\n\n", "bold"),
-                words.interval(found, 44),
-                f"\n95% interval {found.low:.1%} to {found.high:.1%}, ",
-                f"from {found.verdicts:,} verdicts\n",
+                words.axis_of(found, 44),
+                f"\n{words.bounds(found)}, from {found.verdicts:,} verdicts\n",
                 f"The cut now matches: {flagged:,} are flagged." if self.cut_moved else "",
             )
             self.query_one("#result", Static).update(result)

@@ -1,5 +1,6 @@
 """What the review says. Users' text only ever enters as plain content, never as markup."""
 
+import math
 import shlex
 
 from textual.content import Content
@@ -92,7 +93,7 @@ def why(review: Review, entry: int) -> list[str]:
     own = percent(ranking.given_confidence[entry])
     reasons = [f"{verdict}: {name(review.given(entry))} is {own} likely, {best} {likely}."]
     if (loss := ranking.o2u_score[entry]) == loss:
-        lower = (ranking.o2u_score < loss).sum() / ranking.labelled.sum()
+        lower = ((ranking.o2u_score < loss) & ranking.labelled).sum() / ranking.labelled.sum()
         reasons.append(f"Its O2U-Net loss is above that of {int(100 * lower)}% of the images.")
     if ranking.state[entry] >= 0:
         reasons.append(_DST[SETS[ranking.state[entry]]])
@@ -128,20 +129,17 @@ def ending(review: Review) -> Content:
     return Content("\n").join(lines)
 
 
-def interval(found: Estimate, width: int) -> Content:
+def axis_of(found: Estimate, width: int) -> Content:
     """The interval on an axis that starts at no errors."""
-    top = min(max(found.high * 1.25, 0.01), 1)
+    top = min(max(math.ceil(found.high * 125), 1), 100) / 100
     low, rate, high = (round(x / top * (width - 1)) for x in (found.low, found.rate, found.high))
     inside = "━" * (rate - low) + "●" + "━" * (high - rate)
     axis = ("─" * low, LINE), (inside, AMBER), ("─" * (width - 1 - high), LINE)
-    return Content.assemble(("0% ", FAINT), *axis, (f" {top:.1%}", FAINT))
+    return Content.assemble(("0% ", FAINT), *axis, (f" {top:.0%}", FAINT))
 
 
-def error_rate(found: Estimate) -> str:
-    return (
-        f"{found.rate:.1%} of the labels are wrong "
-        f"(95% interval {found.low:.1%} to {found.high:.1%}, from {found.verdicts:,} verdicts)"
-    )
+def bounds(found: Estimate) -> str:
+    return f"95% interval {found.low:.1%} to {found.high:.1%}"
 
 
 def tally(review: Review) -> str:
@@ -158,7 +156,7 @@ def closing(review: Review) -> str:
     if review.audit and len(review.audit.draws):
         found, size = review.audit.estimate(review.ranking), len(review.audit.draws)
         if found.verdicts == size:
-            lines.append(f"Audit: {error_rate(found)}.")
+            lines.append(f"Audit: {found.rate:.1%} of the labels are wrong ({bounds(found)}).")
             lines.append(f"{review.ranking.flagged.sum():,} images are flagged.")
         else:
             lines.append(f"Audit: {found.verdicts:,} of {size:,} done; the cut moves at the end.")
