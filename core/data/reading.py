@@ -1,7 +1,9 @@
 """What a reader hands over, and how that becomes a Dataset with one list of classes."""
 
+import re
 import shlex
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +15,8 @@ from o2utui.core.data.labels import Labels, class_key, commonest, counted, natur
 from o2utui.core.data.limits import MAX_CLASSES, MIN_SAMPLES, SMALL_CLASS
 from o2utui.core.errors import UserError
 
+# What sets apart 007, 7 and 7.0; `t-shirt` and `t_shirt`; `cat` and `cat.`
+_TRIMMINGS = re.compile(r"^0+(?=\d)|\.0*$|(?<=\D)[ _-]")
 _PLACEHOLDERS = {
     *("not sure", "unsure", "uncertain", "unclear", "unknown", "don't know", "skip", "skipped"),
     *("unlabelled", "unlabeled", "unsorted", "no label", "todo", "tbd"),
@@ -135,6 +139,11 @@ def _class_notes(spellings: dict[str, Counter[str]], sizes: dict[str, int]) -> l
     if merged:
         groups = (" = ".join(map(repr, group)) for group in merged)
         notes.append(f"Spellings merged into one class: {some(groups, 5)}.")
+    alike = defaultdict(list)
+    for name in sizes:
+        alike[_TRIMMINGS.sub("", unicodedata.normalize("NFKC", name).casefold())].append(name)
+    if near := [" and ".join(map(repr, names)) for names in alike.values() if len(names) > 1]:
+        notes.append(f"Kept as separate classes, though spelled alike: {some(near, 5)}.")
     if small := [f"{name} ({size})" for name, size in sizes.items() if size < SMALL_CLASS]:
         notes.append(f"Too small to judge, with under {SMALL_CLASS} images: {some(small)}.")
     return notes

@@ -23,6 +23,9 @@ from o2utui.core.data.tables.rows import TABLE_SUFFIXES
 from o2utui.core.data.tables.table import NotALabelTable
 from o2utui.core.errors import UserError
 
+_BY_FOLDERS = "folders"
+_FOLDERS_HINT = f"To label by class folders instead of a table: --label-column {_BY_FOLDERS}"
+_MOST_TEXT_TABLES = 20
 _SHARD = re.compile(r"-\d+-of-\d+.*(?=\.parquet$)")
 
 
@@ -117,28 +120,23 @@ def _read_test(source: Source, reading: Reading) -> Part:
 
 
 def _read_folder(folder: Path, source: Source, disk: Disk) -> Reading:
+    if source.label_column == _BY_FOLDERS:
+        return read_folders(folder, disk)
     if reading := read_layout(folder, source, disk):
         return reading
-    tables = _tables_in(folder, disk)
-    trains = [name for name in tables if split_named(Path(name).stem) == "train"]
-    readings, refusals = {}, []
-    for names in (trains, [name for name in tables if name not in trains]):
-        for name in names:
-            try:
-                readings[name] = read_tables(_with_other_splits(name, tables), source, disk)
-            except UserError as error:
-                # A README.txt or a list of class names is no broken label table.
-                if not isinstance(error, NotALabelTable) and not name.lower().endswith(".txt"):
-                    if len(names) > 1:
-                        raise _several(folder, names) from error
-                    raise
-                refusals.append((name, error))
-        if len(readings) > 1:
-            raise _several(folder, list(readings))
-        if readings:
-            return next(iter(readings.values()))
-
     listing = disk.list(str(folder))
+    has_classes = len(listing.folders) > 1
+    try:
+        reading, refusals = _read_only_table(folder, source, disk)
+    except UserError as error:
+        if has_classes and all(disk.list(str(folder / name)).images for name in listing.folders):
+            raise UserError(f"{error} {_FOLDERS_HINT}") from error
+        raise
+    if reading:
+        if has_classes and reading.origin and reading.origin.image_folder == folder:
+            reading.notes.append(_FOLDERS_HINT)
+        return reading
+
     arrays = [name for name in listing.others if name.lower().endswith(".npz")]
     if len(arrays) == 1 and not disk.walk(str(folder)).images:
         return read_npz(folder / arrays[0], source)
@@ -146,17 +144,46 @@ def _read_folder(folder: Path, source: Source, disk: Disk) -> Reading:
         inner = folder / listing.folders[0]  # as an archive unpacks
         if not disk.list(str(inner)).images or _tables_in(inner, disk):
             return _read_folder(inner, source, disk)
-    if refusals and len(listing.folders) < 2:
-        for name, refusal in refusals:
-            if not name.lower().endswith(".txt"):
-                raise refusal
+    for name, refusal in refusals.items():
+        if not has_classes and not _is_text(name):
+            raise refusal
     if source.label_column or source.path_column or source.truth_column:
         raise UserError(f"{folder} holds no label table, so it has no columns to choose from.")
     reading = read_folders(folder, disk)
     if refusals:
-        unused = some(name for name, _ in refusals)
-        reading.notes.append(f"Not read as a table of paths and labels: {unused}.")
+        reading.notes.append(f"Not read as a table of paths and labels: {some(refusals)}.")
     return reading
+
+
+def _read_only_table(
+    folder: Path, source: Source, disk: Disk
+) -> tuple[Reading | None, dict[str, UserError]]:
+    """The folder's one label table, if it has one; and why other files are not one."""
+    tables = _tables_in(folder, disk)
+    if sum(map(_is_text, tables)) > _MOST_TEXT_TABLES:  # captions or boxes, a file for each image
+        tables = {name: paths for name, paths in tables.items() if not _is_text(name)}
+    trains = [name for name in tables if split_named(Path(name).stem) == "train"]
+    readings, refusals = {}, {}
+    for names in (trains, [name for name in tables if name not in trains]):
+        for name in names:
+            try:
+                readings[name] = read_tables(_with_other_splits(name, tables), source, disk)
+            except UserError as error:
+                # A README.txt or a list of class names is no broken label table.
+                if not isinstance(error, NotALabelTable) and not _is_text(name):
+                    if len(rivals := [other for other in names if not _is_text(other)]) > 1:
+                        raise _several(folder, rivals) from error
+                    raise
+                refusals[name] = error
+        if len(readings) > 1:
+            raise _several(folder, list(readings))
+        if readings:
+            break
+    return next(iter(readings.values()), None), refusals
+
+
+def _is_text(name: str) -> bool:
+    return name.lower().endswith(".txt")
 
 
 def _tables_in(folder: Path, disk: Disk) -> dict[str, list[Path]]:

@@ -53,6 +53,14 @@ def test_splits_are_not_classes(tmp_path, make, val):
     assert [name for name, _ in dataset.skipped] == ["extra/1.jpg"]
 
 
+def test_class_folders_can_be_chosen_over_a_table(tmp_path, make):
+    rows = [(name, n % 2, n // 2) for n, name in enumerate(BASE)]
+    make.csv(make.pictures(tmp_path, *BASE) / "meta.csv", [("file", "camera", "day"), *rows])
+    with pytest.raises(UserError, match="--label-column folders"):
+        make.read(tmp_path)
+    assert make.samples(make.read(tmp_path, label_column="folders")) == SAMPLES
+
+
 def test_train_can_be_a_class(tmp_path, make):
     make.pictures(tmp_path, "bus/1.jpg", "bus/2.jpg", "train/1.jpg", "train/old/2.jpg")
     assert make.read(tmp_path).classes == ["bus", "train"]

@@ -84,11 +84,24 @@ def test_labels_are_text_in_every_format(tmp_path, make, suffix, labels):
     assert make.samples(make.read(tmp_path)) == [(name, str(label)) for name, label in rows]
 
 
+@pytest.mark.parametrize("rare", range(1, 6))
+def test_a_few_chinese_labels_are_not_taken_for_windows_1252(tmp_path, make, rare):
+    rows = [(f"{n}.png", "猫" if n < rare else "dog") for n in range(10)]
+    assert make.read(make.table(tmp_path, rows)).classes == ["dog", "猫"]
+
+
 def test_spellings_merge_and_the_notes_say_so(tmp_path, make):
     labels = ["Cat", "cat", "cat ", "cat", "dog", "dog"]
     dataset = make.read(make.table(tmp_path, [(f"{n}.png", c) for n, c in enumerate(labels)]))
     assert dataset.classes == ["cat", "dog"]
     assert "Spellings merged into one class: 'Cat' = 'cat' = 'cat '." in dataset.notes
+
+
+@pytest.mark.parametrize("pair", [("7", "7.0"), ("cat", "cat."), ("t-shirt", "t_shirt")])
+def test_near_spellings_stay_apart_and_are_pointed_out(tmp_path, make, pair):
+    dataset = make.read(make.table(tmp_path, [(f"{n}.png", c) for n, c in enumerate(pair * 2)]))
+    assert dataset.classes == list(pair)
+    assert any("{!r} and {!r}".format(*pair) in note for note in dataset.notes)
 
 
 def test_placeholders_are_pointed_out_and_can_be_unlabelled(tmp_path, make):

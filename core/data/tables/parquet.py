@@ -1,6 +1,5 @@
 """Parquet, with paths or with images inside as Hugging Face writes them."""
 
-import errno
 import io
 import json
 import threading
@@ -35,7 +34,7 @@ class ParquetTable(Table):
             with _open(path) as file:
                 if path == self.path:
                     self._schema = file.schema_arrow
-                elif file.schema_arrow.names != self._schema.names:
+                elif file.schema_arrow != self._schema:
                     raise UserError(f"{path} and {self.path} have different columns.")
                 for group in range(file.num_row_groups):
                     self._groups.append((path, group))
@@ -43,6 +42,8 @@ class ParquetTable(Table):
         self._starts = [0, *accumulate(sizes)]
         check_rows(self.path, len(self))
         self.names = self._schema.names
+        described = json.loads((self._schema.metadata or {}).get(b"huggingface", "{}"))
+        self._features = described.get("info", {}).get("features", {})
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -74,18 +75,18 @@ class ParquetTable(Table):
     def write(self, folder: Path, edits: Edits) -> None:
         for path in self.paths:
             with (
-                _open(path) as file,
-                pq.ParquetWriter(folder / path.name, file.schema_arrow) as out,
+                (folder / path.name).open("wb") as file,
+                pq.ParquetWriter(file, self._schema) as out,
             ):
                 for at, (owner, group) in enumerate(self._groups):
                     if owner == path:
-                        out.write_table(self._edited(file.read_row_group(group), at, edits))
+                        out.write_table(self._edited(_read_group(path, group), at, edits))
                 if edits.added and path == self.paths[-1]:
                     rows = [
                         {self.names[at]: self._typed(at, text) for at, text in cells.items()}
                         for cells in edits.added
                     ]
-                    out.write_table(pa.Table.from_pylist(rows, file.schema_arrow))
+                    out.write_table(pa.Table.from_pylist(rows, self._schema))
 
     def _edited(self, rows: Any, group: int, edits: Edits) -> Any:
         at, span = edits.label_column, range(self._starts[group], self._starts[group + 1])
@@ -103,17 +104,20 @@ class ParquetTable(Table):
             return {"path": text}
         if text in (classes := self._class_names(at)):
             return classes.index(text)
-        return (
-            pa.scalar(text).cast(kind.value_type if pa.types.is_dictionary(kind) else kind).as_py()
-        )
+        plain = kind.value_type if pa.types.is_dictionary(kind) else kind
+        try:
+            return pa.scalar(text).cast(plain).as_py()
+        except pa.ArrowException:
+            raise UserError(
+                f"The column {self.names[at]!r} of {kind} cannot hold {text!r}. Use --format csv."
+            ) from None
 
     def _holds_bytes(self, at: int) -> bool:
         kind = self._schema.types[at]
         return _has_field(kind, "bytes") or kind in (pa.binary(), pa.large_binary())
 
     def _class_names(self, at: int) -> list[str]:
-        described = json.loads((self._schema.metadata or {}).get(b"huggingface", "{}"))
-        feature = described.get("info", {}).get("features", {}).get(self.names[at])
+        feature = self._features.get(self.names[at])
         return feature.get("names", []) if isinstance(feature, dict) else []
 
     def _read(self, column: str) -> list[Any]:
@@ -130,7 +134,7 @@ class ParquetImages:
     def __init__(self, groups: list[tuple[Path, int]], starts: list[int], column: str) -> None:
         self._groups, self._starts, self._column = groups, starts, column
         self._lock = threading.Lock()
-        self._group = lru_cache(maxsize=4)(self._read_group)
+        self._group = lru_cache(maxsize=4)(self._read_column)
 
     def content(self, index: int) -> bytes:
         """The stored file; empty where the row has none."""
@@ -154,10 +158,13 @@ class ParquetImages:
                 found[index] = digest(b"unreadable row %d" % index)
         return [found[index] for index in indices]
 
-    def _read_group(self, at: int) -> Any:
-        path, group = self._groups[at]
-        with _open(path) as file:
-            return file.read_row_group(group, [self._column]).column(0)
+    def _read_column(self, at: int) -> Any:
+        return _read_group(*self._groups[at], [self._column]).column(0)
+
+
+def _read_group(path: Path, group: int, columns: list[str] | None = None) -> Any:
+    with _open(path) as file:
+        return file.read_row_group(group, columns)
 
 
 @contextmanager
@@ -166,8 +173,6 @@ def _open(path: Path) -> Iterator[Any]:
         with path.open("rb") as raw:  # pyarrow itself refuses a name that is not UTF-8
             yield pq.ParquetFile(raw)
     except (pa.ArrowException, OSError) as error:
-        if getattr(error, "errno", None) == errno.ENOSPC:
-            raise
         raise UserError(f"{path} is not readable Parquet ({error}).") from error
 
 

@@ -25,24 +25,25 @@ class _Names:
     def find(self, name: str) -> Sequence[str]:
         if name in self.exact:
             return (name,)
-        return self._stems.get(name) or self._loose.get(_loosely(name), ())
+        if found := [name + suffix for suffix in self._suffixes if name + suffix in self.exact]:
+            return found
+        key = _loosely(name)
+        forms = {key, *(key + suffix.lower() for suffix in self._suffixes)}
+        found = [file for form in forms for file in self._respelled.get(form, ())]
+        return found + [form for form in forms if form in self.exact]
 
     @cached_property
-    def _stems(self) -> dict[str, tuple[str, ...]]:
-        stems: dict[str, tuple[str, ...]] = {}
-        for name in filter(is_image, self.exact):
-            stem = name.rpartition(".")[0]
-            stems[stem] = (*stems.get(stem, ()), name)
-        return stems
+    def _suffixes(self) -> list[str]:
+        return list(filter(is_image, {name[name.rfind(".") :] for name in self.exact}))
 
     @cached_property
-    def _loose(self) -> dict[str, tuple[str, ...]]:
-        loose: dict[str, tuple[str, ...]] = {}
-        for name in filter(is_image, self.exact):
-            key = _loosely(name)
-            for form in (key, key.rpartition(".")[0]):
-                loose[form] = (*loose.get(form, ()), name)
-        return loose
+    def _respelled(self) -> dict[str, list[str]]:
+        """The names that are not their own loose form, by that form."""
+        names = defaultdict(list)
+        for name in self.exact:
+            if (key := _loosely(name)) != name:
+                names[key].append(name)
+        return names
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -26,6 +27,7 @@ from o2utui.core.data.tables.table import (
 )
 from o2utui.core.errors import UserError
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SPACE = " "
 _SUFFIX = "|".join(map(re.escape, IMAGE_SUFFIXES))
 # A path may hold spaces, so it ends at its extension where it has one.
@@ -38,10 +40,11 @@ class _TextTable(Table):
     def __init__(self, path: Path) -> None:
         check_bytes(path)
         self.path = path
-        content = path.read_bytes()
-        found = charset_normalizer.from_bytes(
-            content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-        ).best()
+        readings = charset_normalizer.from_bytes(
+            path.read_bytes(), cp_isolation=_ENCODINGS, threshold=math.inf
+        )
+        # By order, not by `best()`, which takes a few Chinese labels in UTF-8 for Windows-1252.
+        found = min(readings, key=lambda one: _ENCODINGS.index(one.encoding), default=None)
         if found is None:
             raise NotALabelTable(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
         self._encoding = "utf-8-sig" if found.bom and found.encoding == "utf_8" else found.encoding
