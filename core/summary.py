@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from o2utui.core.data.dataset import UNLABELLED
+import numpy as np
+
+from o2utui.core.data.dataset import UNLABELLED, Dataset
+from o2utui.core.events import Data
 from o2utui.core.metrics import detection_metrics
 from o2utui.core.ranking import Ranking
 
@@ -23,3 +26,15 @@ def summarise(ranking: Ranking) -> dict[str, Any]:
             wrong = (ranking.given != ranking.truth)[known]
             summary |= detection_metrics(ranking.score[known], ranking.flagged[known], wrong)
     return summary
+
+
+def data_event(dataset: Dataset, labels: np.ndarray, skipped: int) -> Data:
+    unlabelled = int((labels == UNLABELLED).sum())
+    return {
+        "type": "data",
+        "samples": len(labels) - unlabelled,
+        "unlabelled": unlabelled,
+        "skipped": skipped,
+        "classes": dataset.classes,
+        "notes": dataset.notes,
+    }

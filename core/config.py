@@ -1,0 +1,123 @@
+"""Every setting of a run. The defaults are those of the `quick` preset."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+# Each bound is (lowest, highest), both allowed.
+Count = Annotated[int, (1, None)]
+CountOrZero = Annotated[int, (0, None)]
+Positive = Annotated[float, (1e-12, None)]
+Weight = Annotated[float, (0, None)]
+Share = Annotated[float, (0, 1)]
+
+MethodName = Literal[
+    "auto",
+    "o2u",
+    "dst",
+    "ce",
+    "constant",
+    "bootstrap-soft",
+    "bootstrap-hard",
+    "coteaching",
+    "coteaching-plus",
+    "curriculum",
+    "dividemix",
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    backbone: str = "vit_small_patch14_dinov2.lvd142m"
+    pretrained: bool = True
+    weights: str | None = None  # a local file, in place of the download
+    frozen: bool = True  # train heads on cached embeddings, not the backbone on pixels
+    image_size: Count = 224
+    small_image_size: CountOrZero = 196  # for thumbnails, which are only enlarged; 0: image_size
+    hidden: Count = 256  # units of a head
+    padding: CountOrZero = 0  # zeros around the image before the random crop
+    margin: CountOrZero = 0  # decode this much larger than the crop
+    flip: bool = True
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    cuda_graphs: bool = True
+    compile: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimiser:
+    name: Literal["sgd", "adam", "adamw"] = "adamw"
+    weight_decay: Weight = 0.1
+    min_steps: Count = 50  # in an epoch: batches shrink, down to 16, for a small dataset
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    epochs: Count = 12
+    rate: Positive = 2e-3
+    batch: Annotated[int, (2, None)] = 1024
+    schedule: Literal["constant", "cosine", "steps", "quarters", "linear-tail"] = "cosine"
+    steps: Count = 3  # the "steps" schedule has this many levels,
+    drop: Positive = 5.0  # each this many times lower than the last
+    settle: CountOrZero = 0  # stop after this many epochs without a better validation accuracy
+
+
+@dataclass(frozen=True, kw_only=True)
+class O2U:
+    pretrain: Stage = Stage(epochs=1, rate=1e-3, schedule="constant")
+    cycles: Count = 2
+    cycle_length: Count = 4
+    high_rate: Positive = 2e-3
+    low_rate: Positive = 2e-4
+    batch: Annotated[int, (2, None)] = 1024
+    warm_start: bool = False  # step 3 starts from step 1's weights, as the official code does
+    last_epoch_only: bool = False  # score by the final losses instead of their mean
+
+
+@dataclass(frozen=True, kw_only=True)
+class DST(Stage):
+    """`epochs` includes the warm-up. DivideMix shares these settings."""
+
+    epochs: Count = 5
+    warmup: Count = 2
+    temperature: Positive = 0.5
+    alpha: Positive = 4.0
+    labelled_threshold: Share = 0.5
+    predicted_threshold: Share = 0.5
+    prior: Literal["uniform", "labels", "none"] = "labels"
+    confidence_penalty: bool = False
+    tolerance: Literal["total", "mean"] = "total"  # what the paper's tol = 20 applies to
+    mixture_samples: Count = 4000  # the mixture is fitted on at most this many
+    epoch_samples: CountOrZero = 0  # a class-balanced draw each epoch; 0: all
+    unlabelled_weight: Weight = 25.0  # DivideMix only
+    # The paper's five ablations.
+    mixup: bool = True
+    networks: Annotated[int, (1, 2)] = 2
+    predicted_set: bool = True
+    labelled_set: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    landmarks: Count = 1024
+    rounds: Count = 3
+    transitions: bool = True  # fit which class is mistaken for which
+    sharpen: bool = True  # allow for errors that hide among the hard images
+    o2u_weight: Weight = 0.0
+    dst_weight: Weight = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    method: MethodName = "auto"
+    seed: CountOrZero = 0
+    device: str = "auto"
+    noise: str | None = None
+    remove: Share | None = None
+    scale: Positive = 1.0  # multiplies every number of epochs
+    checks: bool = True  # duplicates, leaks and outliers
+    compare: bool = False
+    model: Model = Model()
+    optimiser: Optimiser = Optimiser()
+    train: Stage = Stage()  # ce, the baselines, and the final training of o2u and auto
+    o2u: O2U = O2U()
+    dst: DST = DST()
+    evidence: Evidence = Evidence()
