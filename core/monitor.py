@@ -1,0 +1,92 @@
+"""Turns what methods show into events. True labels and the test set go no further than this."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from o2utui.core.batches import Samples
+from o2utui.core.data.dataset import UNLABELLED
+from o2utui.core.events import SETS, STATES, Division, Emit
+from o2utui.core.metrics import precision_at
+from o2utui.core.ranking import list_suspects
+
+_SCATTER_POINTS = 2000
+_NOISY_BANDS = {"noisy 0-20%": (0, 0.2), "noisy 20-40%": (0.2, 0.4), "noisy 40-60%": (0.4, 0.6)}
+_RANK_BANDS = {"top 0-5%": (0, 0.05), "top 5-20%": (0.05, 0.2), "top 20-40%": (0.2, 0.4)}
+
+
+class Monitor:
+    def __init__(
+        self,
+        emit: Emit,
+        *,
+        ids: list[str],
+        classes: list[str],
+        given: np.ndarray,
+        truth: np.ndarray | None = None,
+        test: Samples | None = None,
+    ) -> None:
+        self.emit, self.ids, self.classes, self.given, self.test = emit, ids, classes, given, test
+        self.truth = truth
+        self.wrong = None if truth is None else (truth != given) & (truth != UNLABELLED)
+        self.accuracies: list[float] = []  # on the test set, an epoch of the last phase each
+        self._details: dict[str, Any] = {}
+
+    def losses(self, losses: Tensor, score: Tensor) -> None:
+        """This epoch's raw losses, to be grouped by the ranking so far."""
+        loss, order = losses.cpu().numpy(), score.argsort(descending=True).cpu().numpy()
+        if self.wrong is not None and self.wrong.any():
+            groups, bands = {"clean": order[~self.wrong[order]]}, _NOISY_BANDS
+            self._details["precision"] = float(self.wrong[order[: self.wrong.sum()]].mean())
+            order = order[self.wrong[order]]
+        else:
+            groups, bands = {"the rest": order[round(0.4 * len(order)) :]}, _RANK_BANDS
+        for name, (start, end) in bands.items():
+            groups[name] = order[round(start * len(order)) : round(end * len(order))]
+        self._details["groups"] = {
+            name: round(float(loss[group].mean()), 4)
+            for name, group in groups.items()
+            if len(group)
+        }
+
+    def suspects(self, score: Tensor, predicted: Tensor) -> None:
+        """The ranking so far, among the labels that the networks disagree with."""
+        scores, suggested = score.cpu().numpy(), predicted.cpu().numpy()
+        doubted = np.flatnonzero(suggested != self.given)
+        doubted = doubted[np.argsort(-scores[doubted])]
+        self.emit(list_suspects(self.ids, self.classes, doubted, self.given, suggested, scores))
+
+    def division(
+        self,
+        epoch: int,
+        *,
+        among: np.ndarray,
+        sets: list[np.ndarray],
+        points: np.ndarray,
+        predicted: np.ndarray,
+        score: np.ndarray,
+    ) -> None:
+        """`sets` for each network; the other arrays are the first network's, a row for each `among`."""
+        shown = np.linspace(0, len(among) - 1, min(len(among), _SCATTER_POINTS), dtype=int)
+        x, y = points[shown].astype(float).round(3).T.tolist()
+        event: Division = {
+            "type": "division",
+            "phase": "dst",
+            "epoch": epoch,
+            "counts": [np.bincount(each, minlength=len(SETS)).tolist() for each in sets],
+            "scatter": list(zip(x, y, sets[0][shown].tolist(), strict=True)),
+        }
+        if self.truth is not None and self.wrong is not None:
+            wrong, agree = self.wrong[among], predicted == self.given[among]
+            right = predicted == self.truth[among]
+            states = np.select([~wrong & agree, ~wrong, right, agree], range(4), default=4)
+            event["states"] = np.bincount(states, minlength=len(STATES)).tolist()
+            if wrong.any():
+                self._details["precision"] = precision_at(score, wrong, int(wrong.sum()))
+        self.emit(event)
+
+    def end_epoch(self, phase: str, epoch: int, loss: float, accuracies: list[float]) -> None:
+        event: Any = {"type": "epoch", "phase": phase, "epoch": epoch, "loss": round(loss, 4)}
+        self.emit(event | self._details | ({"accuracy": accuracies[-1]} if accuracies else {}))
+        self._details = {}
