@@ -1,0 +1,135 @@
+"""DST (Wei et al., arXiv 2103.00813): two networks divide the data for each other.
+
+A sample is correctly labelled, correctly predicted or wrong, and its target follows from which.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from o2utui.core.batches import Batch
+from o2utui.core.config import DST as DSTSettings
+from o2utui.core.engine import Job, Step
+from o2utui.core.learner import Learner
+from o2utui.core.methods import mixing
+from o2utui.core.methods.base import Method, Outcome, one_hot, plain_loss
+from o2utui.core.methods.mixture import scale_to_unit, three_state_posteriors
+
+
+@dataclass(frozen=True)
+class Division:
+    losses: Tensor  # l_nis
+    predicted: Tensor
+    points: np.ndarray  # scaled l_nis and l_prd
+
+
+def run(job: Job) -> Outcome:
+    settings = job.settings.dst
+    networks = mixing.warm_up(job)
+    # [w_r, w_prd] of each sample for each network. Until a mixture fits, labels are trusted.
+    posteriors = [torch.stack([job.zeros() + 1, job.zeros()], 1) for _ in networks]
+
+    for epoch in job.epochs("dst", *networks, *posteriors):
+        among = mixing.epoch_samples(job)
+        divisions = [divide(job, *pair, among) for pair in zip(networks, posteriors, strict=True)]
+        _show(job, epoch, among, divisions, posteriors)
+        for network, peer, peers in zip(networks, networks[::-1], posteriors[::-1], strict=True):
+            job.sweep(training_step(job, network, peer, peers), among)
+
+    everything = torch.arange(len(job.data))
+    divisions = [divide(job, *pair, everything) for pair in zip(networks, posteriors, strict=True)]
+    return Outcome(
+        networks=networks,
+        score=suspicion(divisions, posteriors),
+        state=which_set(torch.stack(posteriors).mean(0), settings),
+        may_flag=job.predictions(networks) != job.data.labels,
+    )
+
+
+def divide(job: Job, network: Learner, posteriors: Tensor, among: Tensor) -> Division:
+    """Updates `posteriors` from the network's two losses, unless the mixture cannot be fitted."""
+
+    def two_losses(batch: Batch) -> Tensor:
+        logits = network.predict(batch.view())
+        best, predicted = logits.log_softmax(1).max(1)
+        return torch.stack([plain_loss(logits, batch), -best, predicted], 1)
+
+    settings = job.settings.dst
+    measured = job.infer(two_losses, job.data.subset(among))
+    points = scale_to_unit(measured[:, :2].cpu().numpy())
+    fitted = three_state_posteriors(points, settings.tolerance, settings.mixture_samples)
+    if fitted is None:
+        job.session.emit({"type": "note", "text": "DST's mixture did not fit: kept the last one."})
+    else:
+        posteriors[among] = torch.tensor(fitted[:, :2], dtype=torch.float32, device=job.device)
+    return Division(measured[:, 0], measured[:, 2].long(), points)
+
+
+def refine(labels: Tensor, guess: Tensor, posteriors: Tensor, settings: DSTSettings) -> Tensor:
+    """Eq. 3: how far to move each one-hot label towards the networks' guess."""
+    w_r, w_prd = posteriors.unbind(1)
+    share = torch.rand_like(w_r)
+    if settings.predicted_set:
+        share = torch.where(w_prd >= settings.predicted_threshold, w_prd, share)
+    if settings.labelled_set:
+        share = torch.where(w_r >= settings.labelled_threshold, 1 - w_r, share)
+    return labels.lerp(guess, share[:, None])
+
+
+def training_step(job: Job, network: Learner, peer: Learner, posteriors: Tensor) -> Step:
+    settings, prior, weights = job.settings.dst, mixing.class_prior(job), mixing.mixing_weights(job)
+
+    def step(batch: Batch) -> Tensor:
+        inputs = batch.view()
+        with torch.no_grad():
+            guess = network(inputs).softmax(1)
+            if peer is not network:
+                guess = (guess + peer.predict(inputs).softmax(1)) / 2
+        targets = refine(
+            one_hot(batch.labels, job.classes), guess, posteriors[batch.index], settings
+        )
+        targets = mixing.sharpen(targets, settings.temperature)
+        if settings.mixup:
+            inputs, targets = mixing.mix_up(inputs, targets, weights[batch.index[:1]])
+        logits = network(inputs)
+        losses = cross_entropy(logits, targets, reduction="none")
+        network.update(losses.mean() + mixing.regulariser(logits, prior))
+        return losses
+
+    return step
+
+
+def which_set(posteriors: Tensor, settings: DSTSettings) -> Tensor:
+    """The wrong set is what the two thresholds leave, not the third component."""
+    otherwise = torch.where(posteriors[:, 1] >= settings.predicted_threshold, 1, 2)
+    return torch.where(posteriors[:, 0] >= settings.labelled_threshold, 0, otherwise)
+
+
+def suspicion(divisions: list[Division], posteriors: list[Tensor]) -> Tensor:
+    """1 - w_r, which saturates; the label's loss settles the ties."""
+    losses = torch.stack([division.losses for division in divisions]).mean(0)
+    return 1 - torch.stack(posteriors).mean(0)[:, 0] + 1e-3 * losses
+
+
+def _show(
+    job: Job, epoch: int, among: Tensor, divisions: list[Division], posteriors: list[Tensor]
+) -> None:
+    first, posteriors = divisions[0], [each[among] for each in posteriors]
+    score = suspicion(divisions, posteriors)
+    job.monitor.division(
+        epoch,
+        among=among.numpy(),
+        sets=[which_set(each, job.settings.dst).cpu().numpy() for each in posteriors],
+        points=first.points,
+        predicted=first.predicted.cpu().numpy(),
+        score=score.cpu().numpy(),
+    )
+    if not job.settings.dst.epoch_samples:
+        job.monitor.suspects(score, first.predicted)
+
+
+DST = Method(run, partial(mixing.phases, name="dst", cost=2))
