@@ -1,0 +1,147 @@
+"""From held-out class scores to the probability that each label is wrong.
+
+P(given label | image) = sum over c of P(c | image) T[c, given]. P(c | image) is a softmax of a few
+weighted signals, T says which class is mistaken for which, and both are fitted to the given labels.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import gammaln
+
+_ITERATIONS = 3
+_FITTED_ON = 8000  # samples: there are only three weights
+_CONCENTRATIONS = np.array([0.03, 0.1, 0.3, 1, 3, 10, 100])
+
+
+@dataclass(frozen=True)
+class Candidates:
+    classes: np.ndarray  # [N, K]; the given label is first
+    signals: np.ndarray  # [N, K + 1, S]; the last row is the mean over all other classes
+    class_count: int
+
+    def probabilities(self, weights: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
+        """P(c | image), [n, K + 1], from the image alone."""
+        signals = self.signals[rows]
+        logits = signals.reshape(-1, len(weights)) @ weights.astype(np.float32)
+        odds = np.exp(logits.reshape(len(signals), -1).clip(-40, 40))
+        odds[:, -1] *= self.class_count - self.classes.shape[1]
+        return odds / odds.sum(1, keepdims=True)
+
+
+class NoiseModel:
+    def __init__(self, candidates: Candidates, transitions: bool, seed: int) -> None:
+        self.candidates, self.transitions = candidates, transitions
+        classes, count = candidates.classes, candidates.class_count
+        self.given = classes[:, 0]
+        # T is kept for the (true, given) pairs that occur, not as C x C.
+        pairs, pair_of = np.unique(classes * count + classes[:, :1], return_inverse=True)
+        self.true_of, self.given_of = np.divmod(pairs, count)
+        self.pair_of = pair_of.reshape(classes.shape).astype(np.int32)
+        self.label_share = np.bincount(self.given, minlength=count) / len(classes)
+        self.sample = np.random.default_rng(seed).permutation(len(classes))[:_FITTED_ON]
+
+    def fit(self, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The posterior over each sample's candidates, and the weights, fitted unless given."""
+        signals, free = self.candidates.signals, weights is None
+        weights = np.ones(signals.shape[2]) if weights is None else weights
+        likeliest = signals[:, :-1, 0].argmax(1)
+        posterior = np.eye(signals.shape[1] - 1, dtype=np.float32)[likeliest]
+        for iteration in range(_ITERATIONS + 1):
+            emission, wrong_rate = self._emissions(posterior)
+            boost = 1.0
+            if iteration < _ITERATIONS:
+                weights, boost = self._maximise(emission, wrong_rate, weights, free)
+            prior = self.candidates.probabilities(weights, slice(None))
+            posterior = _joint(prior, emission, wrong_rate, boost)[:, :-1] + 1e-30
+            posterior /= posterior.sum(1, keepdims=True)
+        return posterior, weights
+
+    def _emissions(self, posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """T[c, given] and 1 - T[c, c] for each sample's candidates c, and for the other classes."""
+        classes, count, share = (
+            self.candidates.classes,
+            self.candidates.class_count,
+            self.label_share,
+        )
+        seen = np.bincount(self.pair_of.ravel(), posterior.ravel(), len(self.true_of))
+        sizes = np.bincount(self.true_of, seen, count) + 1e-3
+        off = self.true_of != self.given_of
+        # By default a mistake lands on a label as often as that label is used.
+        rate = (seen[off].sum() + 0.5) / (sizes @ (1 - share) + 1e-9)
+        expected = sizes[self.true_of] * rate * share[self.given_of]
+        strength = 1e6
+        if self.transitions:
+            strength = _concentration(seen[off], expected[off], sizes * rate, share)
+
+        def transition(seen: np.ndarray, expected: np.ndarray) -> np.ndarray:
+            return (seen + strength) * (expected / (expected + strength))
+
+        wrong = np.bincount(self.true_of[off], seen[off], count)
+        wrong_rate = ((wrong + rate * (1 - share)) / (sizes + 1)).clip(1e-6, 0.999)
+        # A sample may not vouch for its own kind of mistake.
+        others = (seen.astype(np.float32)[self.pair_of] - posterior).clip(0)
+        emission = transition(others, expected.astype(np.float32)[self.pair_of]) / sizes[classes]
+        emission[:, 0] = 1 - wrong_rate[self.given]
+        unlisted = transition(np.zeros(count), sizes.mean() * rate * share) / sizes.mean()
+        return (
+            np.column_stack([emission, unlisted[self.given]]).astype(np.float32),
+            np.column_stack([wrong_rate[classes], np.full(len(classes), rate)]).astype(np.float32),
+        )
+
+    def _maximise(
+        self, emission: np.ndarray, wrong_rate: np.ndarray, weights: np.ndarray, free: bool
+    ) -> tuple[np.ndarray, float]:
+        """The weights together with a factor on all noise: EM alone trades the two very slowly."""
+        emission, wrong_rate = emission[self.sample], wrong_rate[self.sample].clip(max=0.999)
+        signals = self.candidates.signals[self.sample]
+        sample = Candidates(self.candidates.classes[self.sample], signals, len(self.label_share))
+
+        def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
+            prior, boost = sample.probabilities(values[:-1], slice(None)), float(np.exp(values[-1]))
+            joint = _joint(prior, emission, wrong_rate, boost)
+            likelihood = joint.sum(1, keepdims=True) + 1e-30
+            posterior = joint / likelihood
+            boosted = boost * wrong_rate / (1 + (boost - 1) * wrong_rate)
+            gradient = np.append(
+                (posterior - prior).ravel() @ signals.reshape(-1, len(weights)),
+                posterior[:, 1:].sum() - (posterior * boosted).sum(),
+            )
+            return -np.log(likelihood).mean(dtype=float), -gradient.astype(float) / len(joint)
+
+        # No weight is negative: a higher score never makes a class less likely.
+        bounds = [(0, 20) if free else (weight, weight) for weight in weights] + [(-2, 2)]
+        best = minimize(
+            loss_and_gradient,
+            np.append(weights, 0),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=bounds,
+            options={"maxiter": 15, "ftol": 1e-5},
+        ).x
+        return best[:-1], float(np.exp(best[-1]))
+
+
+def _joint(
+    prior: np.ndarray, emission: np.ndarray, wrong_rate: np.ndarray, boost: float
+) -> np.ndarray:
+    """P(c, given | image), with the odds of every mistake multiplied by `boost`."""
+    joint = prior * emission / (1 + (boost - 1) * wrong_rate)
+    joint[:, 1:] *= boost
+    return joint
+
+
+def _concentration(
+    seen: np.ndarray, expected: np.ndarray, per_class: np.ndarray, share: np.ndarray
+) -> float:
+    """How evenly mistakes spread over class pairs: the likeliest shape of a gamma-Poisson."""
+    shape = _CONCENTRATIONS[:, None]
+    some = seen > 1e-3
+    seen, expected = seen[some], expected[some]
+    events = gammaln(seen + shape) - gammaln(shape) + seen * np.log(expected / (shape + expected))
+    stride = len(share) // 100 + 1  # every pair has this term, so take an even sample of them
+    every = np.outer(np.sort(per_class)[::stride], np.sort(share)[::stride]).ravel()
+    exposure = -shape * np.log1p(every / shape)
+    likelihood = events.sum(1) + exposure.mean(1) * len(share) * (len(share) - 1)
+    return float(_CONCENTRATIONS[likelihood.argmax()])

@@ -1,0 +1,143 @@
+"""Kernel ridge regression, whose leave-one-out predictions have a closed form.
+
+Every image is judged by a classifier that saw all labels but its own and its copies', for the
+price of a single fit. Landmarks (Nyström) keep the cost linear in the number of images.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+_KERNEL_SHARPNESS = 2.0  # exp(2 (cosine - 1))
+_PENALTIES = (0.1, 0.3, 1, 3, 10, 30, 100, 300)
+_WIDEST_LINEAR_PART = 2048
+_KEPT_BYTES = 2**29  # of kernel features; the rest is computed again when needed
+
+
+@dataclass(frozen=True)
+class Targets:
+    """A few classes for each sample, so that no N x C array is ever whole."""
+
+    candidates: Tensor  # [N, K]
+    probabilities: Tensor  # [N, K]
+
+    def dense(self, rows: Tensor | slice, classes: int) -> Tensor:
+        some = self.probabilities[rows]
+        return some.new_zeros(len(some), classes).scatter_add_(1, self.candidates[rows], some)
+
+
+class KernelRidge:
+    def __init__(
+        self,
+        features: Tensor,
+        *,
+        teachers: Tensor,
+        classes: int,
+        landmarks: int,
+        generator: torch.Generator,
+    ) -> None:
+        """`features` are centred. `teachers[i]` is the row whose target stands for i and its copies
+        in the fit, or -1 where none does."""
+        self.features, self.classes, self.device = features, classes, teachers.device
+        count, self.teachers = len(features), teachers.clamp(min=0)
+        self.taught = teachers >= 0
+        self.teaches = (teachers == torch.arange(count, device=self.device)).float()[:, None]
+        shuffled = self.teaches[:, 0].nonzero()[:, 0]
+        shuffled = shuffled[torch.randperm(len(shuffled), generator=generator)]
+        size = min(2048, 2**22 // classes)
+        self.chunks = [slice(start, start + size) for start in range(0, count, size)]
+        self.sample = shuffled[: 2 * size]
+        self.landmarks = self._unit(shuffled[:landmarks])
+        self._centre: Tensor | float = 0.0
+        self._centre = self._expand(self.sample).mean(0)
+        self._centre[-1] = 0  # the constant stays
+        self._kept: dict[int, Tensor] = {}
+
+        self.spectrum, self.basis = self._diagonalise()
+        # The last penalty gives the coarse fit: little more than each class's mean.
+        penalties = torch.tensor([*_PENALTIES, len(shuffled) / 100], device=self.device)
+        self.shrink = 1 / (self.spectrum[:, None] + penalties)
+        leverage = [(rows @ self.basis).square_() @ self.shrink for _, rows in self._expanded()]
+        self.leverage = (torch.cat(leverage) * self.teaches).clamp_(max=0.99)
+        self._rotated_sample = self._expand(self.sample) @ self.basis
+
+    def held_out(self, targets: Targets) -> Iterator[tuple[slice, Tensor, Tensor]]:
+        """For each chunk of rows, [n, C] scores of a fine and a coarse fit, about 1 for a class's
+        typical member and 0 for other images."""
+        moments = torch.zeros(len(self.basis), self.classes, device=self.device)
+        sizes = torch.zeros(2 + len(_PENALTIES), self.classes, device=self.device)
+        for chunk, rows in self._expanded():
+            dense = targets.dense(chunk, self.classes) * self.teaches[chunk]
+            moments.addmm_(rows.T, dense)
+            sizes[-1] += dense.sum(0)
+            sizes[:-1].addmm_(self.leverage[chunk].T, dense.square())
+        moments = self.basis.T @ moments
+
+        own = targets.dense(self.sample, self.classes)
+
+        def on_sample(penalty: int) -> Tensor:
+            fitted = self._rotated_sample @ (moments * self.shrink[:, penalty, None])
+            return _without(own, fitted, self.leverage[self.sample, penalty, None])
+
+        fine = min(range(len(_PENALTIES)), key=lambda p: float((on_sample(p) - own).square().sum()))
+        fits = []
+        for penalty in (fine, len(_PENALTIES)):
+            weights = moments * self.shrink[:, penalty, None]
+            # Shrinkage mutes rare classes most, so lift each by how its own members score.
+            typical = ((moments * weights).sum(0) - sizes[penalty] + 1) / (sizes[-1] + 1)
+            scale = typical.clamp(min=0.02).rsqrt()
+            scale /= (on_sample(penalty) * scale).amax(1).mean().clamp(min=1e-3)
+            fits.append((self.basis @ weights, scale, penalty))
+
+        for chunk, rows in self._expanded():
+            teachers = self.teachers[chunk]
+            own = targets.dense(teachers, self.classes)
+            leverage = self.leverage[teachers] * self.taught[chunk, None]
+            first, second = (_without(own, rows @ w, leverage[:, p, None]) * s for w, s, p in fits)
+            yield chunk, first, second
+
+    def _diagonalise(self) -> tuple[Tensor, Tensor]:
+        """A basis in which the penalty is the identity and the Gram matrix is diagonal."""
+        gram: Tensor = torch.zeros((), device=self.device)
+        for chunk, rows in self._expanded():
+            gram = gram + rows.T @ (rows * self.teaches[chunk])
+        exact = self.device if self.device.type == "cuda" else "cpu"  # MPS has no float64
+        gram, landmarks = gram.to(exact).double(), self.landmarks.to(exact).double()
+        count = len(landmarks)
+        penalty = torch.eye(len(gram), dtype=gram.dtype, device=exact)
+        penalty[:count, :count] = _kernel(landmarks, landmarks) + 0.01 * penalty[:count, :count]
+        root = torch.linalg.cholesky(penalty)
+        whiten = torch.linalg.solve_triangular(root, torch.eye(len(root)).to(root), upper=False)
+        spectrum, rotation = torch.linalg.eigh(whiten @ gram @ whiten.T)
+        basis = whiten.T @ rotation
+        return spectrum.clamp(min=0).float().to(self.device), basis.float().to(self.device)
+
+    def _unit(self, rows: Tensor | slice) -> Tensor:
+        rows = rows.to(self.features.device) if isinstance(rows, Tensor) else rows
+        return normalize(self.features[rows].to(self.device).float())
+
+    def _expand(self, rows: Tensor | slice) -> Tensor:
+        unit = self._unit(rows)
+        linear = unit[:, :_WIDEST_LINEAR_PART] / 2
+        parts = [_kernel(unit, self.landmarks), linear, unit.new_ones(len(unit), 1)]
+        return torch.cat(parts, 1).sub_(self._centre)
+
+    def _expanded(self) -> Iterator[tuple[slice, Tensor]]:
+        for number, chunk in enumerate(self.chunks):
+            if (rows := self._kept.get(number)) is None:
+                rows = self._expand(chunk)
+                if (number + 1) * rows.nbytes <= _KEPT_BYTES and len(self.chunks) < 200:
+                    self._kept[number] = rows
+            yield chunk, rows
+
+
+def _kernel(unit: Tensor, landmarks: Tensor) -> Tensor:
+    return (unit @ landmarks.T).sub_(1).mul_(_KERNEL_SHARPNESS).exp_()
+
+
+def _without(own: Tensor, fitted: Tensor, leverage: Tensor) -> Tensor:
+    """What the fit would have predicted without the target `own`."""
+    return (fitted - leverage * own) / (1 - leverage)
