@@ -93,6 +93,14 @@ class Run:
     def model_path(self) -> Path:
         return self.path / "model.safetensors"
 
+    @property
+    def checkpoints_path(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def stop_path(self) -> Path:
+        return self.path / "stop"
+
     @contextmanager
     def lock(self, patience: float = 1) -> Iterator[None]:
         """Held by the one process that trains. `patience` outlasts a look by `is_alive`."""

@@ -33,4 +33,4 @@ def start(run: Run, task: Task = "run") -> subprocess.Popen[bytes]:
 
 def request_stop(run: Run) -> None:
     """A file rather than a signal, so that it reaches a worker on another machine too."""
-    (run.path / "stop").touch()
+    run.stop_path.touch()

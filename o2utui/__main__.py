@@ -1,0 +1,3 @@
+from o2utui.cli import main
+
+main()

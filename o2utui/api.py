@@ -1,0 +1,103 @@
+"""o2u from Python. Everything here runs in the calling process."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from o2utui.core.data import from_arrays, read_unlabelled
+from o2utui.core.errors import UserError
+from o2utui.core.events import Emit
+from o2utui.runs.folder import Run
+from o2utui.runs.request import Command, Options, Request
+from o2utui.worker import Result, execute
+
+if TYPE_CHECKING:
+    from o2utui.core.classifier import Classifier, Prediction
+
+
+def scan(
+    data: Any,
+    labels: Any = None,
+    *,
+    ids: Sequence[str] | None = None,
+    truth: Any = None,
+    out: str | Path | None = None,
+    on_event: Emit | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Rank and flag the wrong labels of a source, or of images or [N, D] embeddings with `labels`.
+
+    `out` writes a run folder. `on_event` receives the events that the dashboard draws.
+    """
+    return _run("scan", data, labels, ids, truth, out, on_event, options)
+
+
+def train(
+    data: Any,
+    labels: Any = None,
+    *,
+    ids: Sequence[str] | None = None,
+    truth: Any = None,
+    out: str | Path | None = None,
+    on_event: Emit | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """As `scan`, and the result has a `model`. `data` may also be a run, whose verdicts apply."""
+    return _run("train", data, labels, ids, truth, out, on_event, options)
+
+
+def load_model(path: str | Path) -> "Classifier":
+    """From a model file or the run that holds it. It needs no network."""
+    from o2utui.core.classifier import load
+
+    path = Path(path)
+    if not path.is_file():
+        run = Run.open(path)
+        if not run.model_path.exists():
+            raise UserError(f"{run.path} has no model. Make one with: o2u train {run.path}")
+        path = run.model_path
+    return load(path)
+
+
+def predict(
+    model: "Classifier | str | Path",
+    paths: Sequence[str | Path],
+    device: str = "auto",
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> tuple[list["Prediction"], list[tuple[str, str]]]:
+    """Label image files, folders of them or an .npz. Also returns what was unreadable, and why."""
+    from o2utui.core import classifier
+    from o2utui.core.hardware import use_hardware
+
+    split = read_unlabelled([paths] if isinstance(paths, str | Path) else paths)
+    loaded = load_model(model) if isinstance(model, str | Path) else model
+    predictions, skipped = [], []
+    with use_hardware(device) as hardware:
+        for labelled, unreadable in classifier.predict(loaded, split, hardware):
+            predictions += labelled
+            skipped += unreadable
+            progress(len(predictions) + len(skipped), len(split.ids))
+    return predictions, skipped
+
+
+def _run(
+    command: Command,
+    data: Any,
+    labels: Any,
+    ids: Sequence[str] | None,
+    truth: Any,
+    out: str | Path | None,
+    on_event: Emit | None,
+    options: Options,
+) -> Result:
+    dataset = None
+    if not isinstance(data, str | Path):
+        if labels is None:
+            raise UserError(f"With arrays, give the labels too: {command}(data, labels).")
+        data, dataset = None, from_arrays(data, labels, ids, truth, options.pop("test", None))
+    elif not (labels is None and ids is None and truth is None):
+        raise UserError("labels, ids and truth go with arrays. For a file, name its columns.")
+    request = Request.new(command, data, **options)
+    return execute(
+        request, None if out is None else request.create_run(Path(out)), on_event, dataset
+    )

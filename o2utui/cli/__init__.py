@@ -1,0 +1,40 @@
+"""The `o2u` command. Each command imports what it needs when it runs, so that --help is instant."""
+
+import io
+import sys
+
+import typer
+
+from o2utui.cli import export, manage, predict, report, review, start
+from o2utui.core.errors import UserError
+
+app = typer.Typer(
+    help="Find the wrong labels in an image dataset, and train good classifiers in spite of them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_PANELS = {
+    "Find and fix": (start.demo, start.scan, review.review, export.export, report.report),
+    "Train": (start.train, predict.predict),
+    "Runs": (manage.watch, manage.status, manage.stop, manage.resume, manage.runs),
+    "Research": (manage.presets,),
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="o2u")
+    except (UserError, OSError) as error:
+        from o2utui.runs.recording import explain
+        from o2utui.ui.text import printable
+
+        print("Error:", *map(printable, explain(error).splitlines()), file=sys.stderr)
+        sys.exit(2 if isinstance(error, UserError) else 1)

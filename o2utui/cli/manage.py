@@ -1,0 +1,114 @@
+"""`o2u watch`, `status`, `stop`, `resume`, `runs` and `presets`."""
+
+import json
+import time
+from dataclasses import asdict, replace
+from itertools import takewhile
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from o2utui.cli import flags
+
+
+def watch(
+    run: Annotated[
+        Path | None, Argument(metavar="[RUN]", help="Default: choose from a list.")
+    ] = None,
+) -> None:
+    """Attach the live dashboard to a run."""
+    from o2utui.cli.attend import conclude, on_terminal
+    from o2utui.runs.folder import Run
+    from o2utui.ui import plain
+
+    shown = run and Run.open(run)
+    if on_terminal():
+        from o2utui.ui import dashboard
+
+        if shown := dashboard.watch(shown):
+            plain.print_status(shown)
+    elif shown:
+        plain.follow(shown)
+        conclude(shown, as_json=False)
+    else:
+        plain.print_runs(Run.all())
+
+
+def status(run: flags.RunPath = None, as_json: flags.Json = False) -> None:
+    """Show where a run stands, or its summary."""
+    from o2utui.cli.attend import show_status
+    from o2utui.runs.folder import Run
+
+    show_status(Run.open(run), as_json)
+
+
+def stop(run: flags.RunPath = None, as_json: flags.Json = False) -> None:
+    """Save a checkpoint and stop a run."""
+    from o2utui.cli.attend import show_status
+    from o2utui.runs.folder import Run
+    from o2utui.runs.launch import request_stop
+
+    opened = Run.open(run)
+    while opened.is_alive():
+        request_stop(opened)
+        time.sleep(0.1)
+    show_status(opened, as_json)
+
+
+def resume(
+    run: flags.RunPath = None,
+    data: Annotated[
+        str | None, Option(metavar="PATH", help="Where the dataset is now, if it has moved.")
+    ] = None,
+    as_json: flags.Json = False,
+    detach: flags.Detach = False,
+    foreground: flags.Foreground = False,
+) -> None:
+    """Go on with a run that was stopped, killed or failed."""
+    from o2utui.cli.attend import Manner, attend, show_status
+    from o2utui.runs.dataset import present_source
+    from o2utui.runs.folder import Run
+    from o2utui.runs.request import Request, is_first_process
+    from o2utui.runs.state import read_state
+
+    opened = Run.open(run)
+    if read_state(opened).status == "done":
+        show_status(opened, as_json)
+        return
+    source = present_source(opened, data)
+    if data is not None and is_first_process():
+        with opened.lock():
+            opened.update_config(source=asdict(source))
+    attend(replace(Request.of(opened), source=source), opened, Manner(as_json, detach, foreground))
+
+
+def runs(
+    folder: Annotated[Path, Argument(help="The folder that holds the runs.")] = Path("o2u-runs"),
+    as_json: flags.Json = False,
+) -> None:
+    """List runs and their states."""
+    from o2utui.runs.folder import Run
+    from o2utui.runs.state import status_json
+    from o2utui.ui.plain import print_runs
+
+    if as_json:
+        print(json.dumps({"runs": [status_json(run) for run in Run.all(folder)]}))
+    else:
+        print_runs(Run.all(folder))
+
+
+def presets(
+    name: Annotated[str | None, Argument(help="Print this one with every setting.")] = None,
+) -> None:
+    """List the presets, or show one."""
+    from o2utui.core.settings import flatten, preset_names, preset_text, resolve
+
+    if name is None:
+        width = max(map(len, preset_names()))
+        for each in preset_names():
+            print(f"{each:{width}}  {preset_text(each).splitlines()[0].removeprefix('# ')}")
+        return
+    print(*takewhile(lambda line: line.startswith("#"), preset_text(name).splitlines()), sep="\n")
+    for key, value in flatten(asdict(resolve(name))):
+        print(f"# {key} is not set" if value is None else f"{key} = {json.dumps(value)}")

@@ -1,0 +1,129 @@
+"""What a user asked for, from the CLI or the API, checked and ready to be stored in a run."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Literal, TypedDict, Unpack
+
+from o2utui.core.config import Settings
+from o2utui.core.data import Source, locate
+from o2utui.core.errors import UserError
+from o2utui.core.settings import flatten, from_dict, resolve
+from o2utui.runs.folder import Run, is_run
+
+Command = Literal["scan", "train"]
+_LIBRARIES = ("o2utui", "torch", "timm", "scikit-learn", "numpy", "pillow")
+_SETTING_OF = {
+    "method": "method",
+    "backbone": "model.backbone",
+    "image_size": "model.image_size",
+    "weights": "model.weights",
+    "noise": "noise",
+    "remove": "remove",
+    "device": "device",
+    "seed": "seed",
+    "compare": "compare",
+}
+
+
+class Options(TypedDict, total=False):
+    """The flags of `o2u scan` and `o2u train`. `settings` is `--set`."""
+
+    preset: str | Path | None
+    settings: Mapping[str, Any] | None
+    method: str | None
+    backbone: str | None
+    image_size: int | None
+    weights: str | Path | None
+    label_column: str | None
+    path_column: str | None
+    truth_column: str | None
+    unlabelled: Sequence[str] | None
+    test: Any  # a source; with arrays, a pair of data and labels
+    noise: str | None
+    remove: float | None
+    device: str | None
+    seed: int | None
+    compare: bool | None
+
+
+@dataclass(frozen=True)
+class Request:
+    command: Command
+    source: Source | None  # None for arrays in memory
+    settings: Settings
+    parent: Run | None = None  # whose verdicts apply
+
+    @classmethod
+    def new(
+        cls, command: Command, data: str | Path | None, **options: Unpack[Options]
+    ) -> "Request":
+        """`data` is a source, or a run whose source, settings and verdicts carry over."""
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"{command}() has no option {', '.join(sorted(unknown))}")
+        given: dict[str, Any] = {
+            name: str(value) if isinstance(value, Path) else value
+            for name, value in options.items()
+            if value is not None
+        }
+        parent = Run.open(Path(data)) if data is not None and is_run(Path(data)) else None
+        overrides = dict(flatten(given.get("settings", {})))
+        overrides |= {key: given[name] for name, key in _SETTING_OF.items() if name in given}
+        base: str | Settings = given.get("preset", "quick")
+        if parent:
+            before = replace(cls.of(parent).settings, scale=1.0, compare=False, device="auto")
+            base = given.get("preset", before)
+            overrides = {"noise": before.noise, "seed": before.seed} | overrides  # the same labels
+            if audit := parent.summary.get("audit"):
+                overrides.setdefault("remove", audit["rate"])
+        settings = resolve(base, overrides)
+        if settings.compare and command == "scan":
+            raise UserError("--compare belongs to `o2u train`.")
+        if data is None:
+            return cls(command, None, settings)
+
+        reading = {name: given[name] for name in Source.__annotations__.keys() & given.keys()}
+        if "test" in reading:
+            reading["test"] = locate(reading["test"])
+        source = parent.source if parent else Source(path=locate(str(data)))
+        return cls(command, replace(source, **reading), settings, parent)
+
+    @classmethod
+    def of(cls, run: Run) -> "Request":
+        config = run.config
+        return cls(
+            config["command"], config["source"] and run.source, from_dict(config["settings"])
+        )
+
+    def create_run(self, out: Path | None) -> Run:
+        if process_count() > 1 and out is None:
+            raise UserError("Under torchrun, name the run folder with --out.")
+        if out is not None and not is_first_process():
+            return Run(out)
+        name = Path(self.source.path).stem if self.source else "arrays"
+        config = {
+            "command": self.command,
+            "name": name,
+            "source": self.source and asdict(self.source),
+            "settings": asdict(self.settings),
+            "versions": {each.name: each.version for each in _installed()},
+        }
+        run = Run.create(out, name, config)
+        if self.parent and self.parent.verdicts_path.exists():
+            shutil.copyfile(self.parent.verdicts_path, run.verdicts_path)
+        return run
+
+
+def process_count() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1))
+
+
+def is_first_process() -> bool:
+    return process_count() == 1 or os.environ["RANK"] == "0"
+
+
+def _installed() -> list[metadata.Distribution]:
+    return [found for name in _LIBRARIES for found in metadata.distributions(name=name)]
