@@ -62,6 +62,8 @@ def compare_reranking(run: Run, selection: Selection, count: int) -> str:
     copy = Run(shutil.copytree(run.path, run.path.with_name(f"{run.path.name}-{selection.queue}")))
     review = Review(copy, selection)
     judge(review, count)
+    if review.audit:
+        review.adopt(review.audit.move_cut()[0])
     rest = np.ones(len(review.ranking.ids), bool)
     rest[[step.item.entry for step in review.steps]] = False
     wrong = (review.ranking.given != review.ranking.truth)[rest]
@@ -72,8 +74,8 @@ def compare_reranking(run: Run, selection: Selection, count: int) -> str:
         return f"{measure(before):.1%} -> {measure(review.ranking):.1%}"
 
     at_k = change(lambda ranking: precision_at(ranking.score[rest], wrong, int(wrong.sum())))
-    following = change(lambda ranking: precision_at(ranking.score[rest], wrong, count))
-    return f"{count} verdicts on {selection.queue}, re-rank: P@k {at_k}; next {count} {following}"
+    flags = change(lambda ranking: f1(ranking.flagged[rest], wrong))
+    return f"{count} verdicts on {selection.queue}, re-rank: P@k {at_k}; F1 {flags}"
 
 
 def main() -> None:

@@ -4,8 +4,11 @@ import pytest
 
 from o2utui.cli.review import review
 from o2utui.core.errors import UserError
+from o2utui.runs import launch
 from o2utui.runs.verdicts import read_verdicts
 from o2utui.ui.review import ReviewApp
+from o2utui.ui.review.queues import Selection
+from o2utui.ui.review.state import Review
 
 
 @pytest.fixture
@@ -63,3 +66,9 @@ def test_an_unfinished_audit_says_how_to_go_on(run, typed, capsys):
     said = capsys.readouterr().out
     assert "2 of 10 done" in said and f"Next: o2u review {run.path} --audit 10" in said
     assert run.read_ranking().flagged.sum() == 3
+
+
+def test_reranking_tells_the_worker_where_the_dataset_moved(run, data, monkeypatch):
+    moved = data.rename(data.with_name("moved"))
+    monkeypatch.setattr(launch, "start", lambda run, task: (task, run.source.path))
+    assert Review(run, Selection(), moved).start_reranking() == ("rerank", str(moved))

@@ -1,7 +1,6 @@
 """The dataset's pictures, by their place in the ranking."""
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from statistics import median
@@ -9,10 +8,9 @@ from statistics import median
 import numpy as np
 from PIL import Image
 
-from o2utui.core.data import UNLABELLED, Split, UnreadableImage, read_dataset
-from o2utui.core.errors import UserError
+from o2utui.core.data import UNLABELLED, Split, UnreadableImage
 from o2utui.core.ranking import Ranking
-from o2utui.runs.dataset import open_dataset, present_source, unchanged
+from o2utui.runs.dataset import open_dataset, unchanged
 from o2utui.runs.folder import Run
 from o2utui.ui.review.queues import Photo
 
@@ -24,10 +22,10 @@ class Photos:
     """Safe to call from several threads."""
 
     def __init__(self, run: Run, ranking: Ranking, moved_to: Path | None) -> None:
-        self._run, self._ranking, self._moved_to = run, ranking, moved_to
+        self._ranking = ranking
         self._dataset = None
         self.absent: str | None = "No pictures: this run was made from arrays in memory."
-        if run.config["source"] is not None:
+        if run.config["source"] is not None or moved_to is not None:
             dataset, self._rows = open_dataset(run, moved_to, ranking)
             if dataset.train.images is None:
                 self.absent = "No pictures: this run was made from embeddings."
@@ -82,10 +80,6 @@ class Photos:
     def _held_out(self) -> dict[str, tuple[str, Split, int, list[str]]]:
         if (dataset := self._dataset) is None:
             return {}
-        if test := self._run.source.test:
-            with suppress(UserError):  # its images then show as gone
-                source = present_source(self._run, self._moved_to)
-                dataset = read_dataset(replace(source, test=test))
         return {
             image_id: (name, split, row, dataset.classes)
             for name, split in (("val", dataset.val), ("test", dataset.test))

@@ -13,7 +13,6 @@ from textual.screen import Screen
 from textual.widgets import Footer, Static
 
 from o2utui.core.errors import UserError
-from o2utui.runs import launch
 from o2utui.runs.folder import Run
 from o2utui.ui.review import words
 from o2utui.ui.review.keys import BINDINGS, HELP, applies
@@ -226,7 +225,7 @@ class ReviewScreen(Screen[str]):
     async def _rerank(self) -> None:
         with self._reporting():
             async with self._rewriting:
-                worker = await asyncio.to_thread(launch.start, self._run, "rerank")
+                worker = await asyncio.to_thread(self.review.start_reranking)
                 while worker.poll() is None:  # not a thread, which would hold up leaving
                     await asyncio.sleep(0.05)
                 if worker.returncode:

@@ -1,5 +1,6 @@
 """A review in progress: the queue, the place in it, and the verdicts. No widgets."""
 
+import subprocess
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
@@ -10,7 +11,9 @@ import numpy as np
 
 from o2utui.core.errors import UserError
 from o2utui.core.ranking import Ranking
+from o2utui.runs import launch
 from o2utui.runs.audit import Audit, answer
+from o2utui.runs.dataset import present_source
 from o2utui.runs.folder import Run
 from o2utui.runs.verdicts import Action, Verdict, VerdictLog, add_verdicts, undo_verdicts
 from o2utui.ui.review.photos import CHANGED, Photos
@@ -49,6 +52,12 @@ class Review:
             self.queue = build_queue(selection, self.ranking, self.findings)
         self._log.catch_up()
         self.position = next(self.undecided(0), len(self.queue))
+
+    def start_reranking(self) -> subprocess.Popen[bytes]:
+        if self.moved_to is not None:  # the worker knows only what the run folder says
+            moved = present_source(self.run, self.moved_to)
+            self.run.update_config(source=(self.run.config["source"] or {}) | {"path": moved.path})
+        return launch.start(self.run, "rerank")
 
     def adopt(self, ranking: Ranking) -> None:
         """Take a newer ranking of the same images."""
