@@ -61,4 +61,4 @@ def _thumbnail(entries: Entries, entry: int) -> pixels.Thumbnail:
     try:
         return pixels.thumbnail(entries, entry)
     except UnreadableImage as error:
-        raise OSError(f"{entries.ids[entry]} can no longer be read: {error}") from error
+        raise UnreadableImage(f"{entries.ids[entry]} can no longer be read: {error}") from error

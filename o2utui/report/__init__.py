@@ -15,7 +15,9 @@ from o2utui.runs.folder import Run
 from o2utui.runs.state import read_state
 
 _SIGNATURE = b'<meta name="generator" content="o2u">'
-_FOLDERS = re.compile(r"""(?<![^\s'"(=])(?:[A-Za-z]:\\|\\\\|/)(?=\S)(?:[^/\\\n'"]+[/\\])+(?![\s,])""")
+_FOLDERS = re.compile(
+    r"""(?<![^\s'"(=])(?:[A-Za-z]:\\|\\\\|/)(?=\S)(?:[^/\\\n'"]+[/\\])+(?![\s,])"""
+)
 
 
 def write_report(run: Run, path: Path, moved_to: Path | None = None) -> list[str]:

@@ -14,6 +14,7 @@ from o2utui.runs.state import RunState
 
 _EPOCH = Axis("Epoch", whole=True)
 _SET_COLOURS = (GREEN, RED, AMBER)
+_SOUND_GROUPS = ("clean", "the rest", "all images")
 _CURVE_POINTS = 600
 
 
@@ -84,8 +85,6 @@ def _losses(state: RunState, starts: dict[str, int]) -> Chart:
         for name, loss in losses.items():
             history[name].append((starts.get(phase, 0) + number + 1, loss))
     colours = cycle((RED, AMBER, PINK, BLUE, SKY))
-    # Green is for the images thought sound: "clean" with truth, else the ranking's last band.
-    sound = "clean" if "clean" in history else next(reversed(history), "")
     return Chart(
         "Loss by group" if grouped else "Loss",
         "Wrong labels are learnt last and forgotten first, so their loss stays high."
@@ -94,7 +93,7 @@ def _losses(state: RunState, starts: dict[str, int]) -> Chart:
         _EPOCH,
         Axis("Mean loss", "{:.3g}"),
         [
-            Series(name, GREEN if name == sound else next(colours), history[name])
+            Series(name, GREEN if name in _SOUND_GROUPS else next(colours), history[name])
             for name in history
         ],
     )

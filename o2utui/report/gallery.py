@@ -59,7 +59,10 @@ class Gallery:
             self.warnings = [str(error), "The report has no pictures."]
         else:
             if self._dataset.train.images is None:
-                self.no_pictures = "No pictures: this run was made from embeddings."
+                self.no_pictures = (
+                    "No pictures: this run was made from embeddings, so only "
+                    "images with the same embedding count as copies."
+                )
 
     def suspects(self) -> list[Card]:
         order = self._ranking.order

@@ -106,7 +106,7 @@ def test_a_picture_that_has_gone_fails_the_check_by_name(monkeypatch):
         raise UnreadableImage("file not found")
 
     monkeypatch.setattr(ArrayImages, "open", gone)
-    with pytest.raises(OSError, match="a0 can no longer be read"):
+    with pytest.raises(UnreadableImage, match="a0 can no longer be read"):
         run(split(blobs(2)[0], pictures=[photo(200), photo(201)], prefix="a"))
 
 
