@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from o2utui.core.errors import UserError
 from o2utui.core.events import Data, Division, End, Epoch, Event, Plan, Step, Suspects
 from o2utui.runs.folder import Run
 
@@ -45,7 +46,9 @@ class RunState:
     def apply(self, event: Event, at: float) -> None:
         self.seen[event["type"]] += 1
         elapsed = 0.0
-        if event["type"] != "start" and self.last_time is not None:
+        # A worker sends Start as it begins, and again once it knows its device.
+        begins = event["type"] == "start" and not event["device"]
+        if not begins and self.last_time is not None:
             elapsed = max(at - self.last_time, 0)
         self.last_time = at
         # Any later event shows a resume, even where its Start was glued to a torn line.
@@ -117,6 +120,8 @@ class EventTail:
         return cls(run, max(_size(run.events_path) - _GLANCE_BYTES, 0))
 
     def poll(self) -> RunState:
+        if not self.run.path.exists():  # a look at the lock would make the folder again
+            raise UserError(f"{self.run.path} has been moved or deleted.")
         # A worker may end just after the log is read, or begin just before: so it is gone only
         # if the lock is free on both sides of the read.
         was_alive = self.state.status != "done" and self.run.is_alive()

@@ -145,7 +145,10 @@ def print_runs(runs: Sequence[Run]) -> None:
 
 
 def _console(stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 200  # a name folded at Rich's 80 columns cannot be found with grep
+    return console
 
 
 def _position(state: RunState) -> str:

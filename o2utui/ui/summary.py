@@ -39,6 +39,12 @@ def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
 def _results(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     samples, flagged = summary["samples"], summary["flagged"]
     yield "Flagged", f"{flagged:,} of {counted(samples, 'label')} ({flagged / max(samples, 1):.1%})"
+    if audit := summary.get("audit"):
+        interval = f"95% interval {audit['low']:.1%} to {audit['high']:.1%}"
+        yield (
+            "Audit",
+            f"{audit['rate']:.1%} wrong ({interval}), from {counted(audit['verdicts'], 'verdict')}",
+        )
     if "findings_error" in summary:
         yield "Checks", f"failed: {summary['findings_error']}"
     elif found := summary.get("findings"):

@@ -4,6 +4,7 @@ import shlex
 
 from rich.text import Text
 
+from o2utui.core.errors import UserError
 from o2utui.runs.folder import Run
 from o2utui.runs.state import RunState
 from o2utui.ui.text import duration, printable
@@ -50,7 +51,11 @@ def joined(*parts: str | None) -> str:
 
 def run_row(run: Run, state: RunState) -> list[Text]:
     """The cells under RUN_COLUMNS."""
-    if state.status == "done" and "flagged" in (summary := run.summary):
+    try:
+        summary = run.summary if state.status == "done" else {}
+    except UserError:  # one damaged run must not hide the others
+        return [Text(printable(str(run.path))), status_mark(state), Text("summary.json is damaged")]
+    if "flagged" in summary:
         progress = f"{summary['flagged']:,} of {summary['samples']:,} flagged"
     else:
         progress = joined(percent(state.progress), state.phase, time_left(state))

@@ -2,6 +2,7 @@ import json
 import random
 import time
 
+import numpy as np
 import pytest
 
 from o2utui.runs.folder import Run
@@ -58,6 +59,14 @@ def finished(run, story, append):
     return run
 
 
+@pytest.fixture
+def embeddings(tmp_path):
+    labels = np.arange(600) % 3
+    points = np.random.default_rng(0).normal(size=(600, 16)) + 3 * np.eye(16)[labels]
+    np.savez(tmp_path / "points.npz", embeddings=points.astype(np.float32), labels=labels)
+    return tmp_path / "points.npz"
+
+
 def _events(truth):
     draw = random.Random(0).random
     rates = {
@@ -67,7 +76,7 @@ def _events(truth):
         "dst": [0.02] * 4 + [0.004] * 2,
     }
     phases = ["embed", "checks", *rates, "cross-fit"]
-    names = ["clean", "noisy 0-20%", "noisy 20-40%"] if truth else ["top 0-5%", "top 5-20%", "rest"]
+    names = ["clean", "noisy 0-20%", "noisy 20-40%"] if truth else ["the rest", "top 0-5%"]
     yield {"type": "start", "device": "cuda, bfloat16"}
     yield {"type": "data", **COUNTS, "notes": ["Merged Cat into cat."]}
     yield {"type": "plan", "phases": phases, "rates": rates}

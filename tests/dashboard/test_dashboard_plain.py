@@ -54,12 +54,14 @@ def test_the_summary_has_every_result_and_users_text_stays_text(finished, printe
         comparison={"plain": 0.7, "robust": 0.8, "difference": 0.1, "low": 0.08, "high": 0.12}
         | {"verdict": "robust training is better"},
         findings={"duplicate": 1, "leak": 0, "outlier": 2},
+        audit={"rate": 0.03, "low": 0.02, "high": 0.05, "verdicts": 200},
         model=True,
     )
     plain.print_summary(finished)
     text = printed()
     for phrase in [
         "Left out 3",
+        "3.0% wrong (95% interval 2.0% to 5.0%), from 200 verdicts",
         "30 of 1,200 labels (2.5%)",
         "1 duplicate, 0 leaks, 2 outliers",
         "40 wrong labels · precision at k 90.0% · F1 85.0%",
@@ -95,6 +97,9 @@ def test_the_suggested_command_can_be_pasted(new_run, story, append, capsys):
 def test_runs_are_listed_with_their_states(finished, printed):
     plain.print_runs([finished])
     assert f"{finished.path} ✓ done 30 of 1,200 flagged" in printed()
+    (finished.path / "summary.json").write_text("{")
+    plain.print_runs([finished])
+    assert "summary.json is damaged" in printed()
 
 
 def test_plain_output_does_not_load_textual():

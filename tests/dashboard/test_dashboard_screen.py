@@ -1,8 +1,12 @@
 import re
+import shutil
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from o2utui.core.ranking import Ranking
 from o2utui.runs import launch
 from o2utui.ui.dashboard import screen
 from o2utui.ui.dashboard.app import WatchApp
@@ -41,9 +45,9 @@ async def watching(run, size=SMALL):
 
 
 PAGES = {
-    "2": ["● clean", "▲ noisy 0-20%", "■ noisy 20-40%", "planned", "cycles", "epoch 21 of 21"],
+    "2": ["● clean", "▲ noisy 0-20%", "■ noisy 20-40%", "so far", "cycles", "epoch 21 of 21"],
     "3": ["labelled predicted wrong", "net 1 ● 905 ▲ 200 ■ 95", "net 2 ○ 880", "→ label loss"],
-    "4": ["a/[bold]1.jpg cat → dog 0.990", "l'été 🙃.jpg", r"[red]fox\x1b", "dog → cat 28"],
+    "4": ["a/[bold]1.jpg cat → dog", "l'été 🙃.jpg", r"[red]fox\x1b", "dog → cat 28"],
     "5": ["▲ precision at k", "● test accuracy", "i both right", "870", "v two mistakes"],
     "1": ["1,200 images in 3 classes", "30 of 1,200 labels", "Merged Cat into cat.", "press r"],
 }
@@ -80,7 +84,14 @@ async def test_the_view_follows_a_live_run_to_its_end(run, story, append):
             sent = 0
             for phase, phrases in {
                 "embed": ["● embed", "into a vector", "1m 35s left", "1,234 images/s", "GPU 87%"],
-                "warm-up": ["✓ cycles", "▲ top 0-5%", "● rest", "now 0.02", "3.0/24 GiB", "cuda"],
+                "warm-up": [
+                    "✓ cycles",
+                    "▲ top 0-5%",
+                    "● the rest",
+                    "planned ● now 0.02",
+                    "3.0/24 GiB",
+                    "cuda",
+                ],
                 "cross-fit": ["● cross-fit", "net 1 ● 905"],
             }.items():
                 append(run, *events[sent : (sent := len(story(phase)))])
@@ -151,6 +162,16 @@ async def test_a_crash_shows_its_cause_and_one_key_resumes(run, story, append, m
             assert "RuntimeError" not in user.text
 
 
+async def test_a_run_deleted_while_watched_ends_with_a_message_and_stays_deleted(run):
+    async with watching(run) as user:
+        await user.sees("starting")
+        shutil.rmtree(run.path)
+        user.app.screen._poll()
+        await user.pilot.pause()
+    assert "moved or deleted" in str(user.app.error)
+    assert not run.path.exists()
+
+
 async def test_help_lists_the_keys(finished):
     async with watching(finished) as user:
         await user.press("?")
@@ -177,3 +198,33 @@ async def test_an_empty_list_says_how_to_start(new_run):
     async with watching(None) as user:
         await user.press("enter")
         await user.sees("No runs yet", "o2u demo")
+
+
+async def test_one_key_leads_from_a_finished_run_to_the_review_and_back(run, embeddings, append):
+    run.update_config(source={"path": str(embeddings)})
+    with np.load(embeddings) as file:
+        given = file["labels"]
+    rows = np.arange(len(given))
+    ranking = Ranking(
+        classes=["0", "1", "2"],
+        ids=[str(row) for row in rows],
+        rows=rows,
+        digests=np.zeros((len(rows), 16), np.uint8),
+        given=given,
+        score=1 / (rows + 1),
+        flagged=rows < 5,
+        given_confidence=np.full(len(rows), 0.1),
+        alternatives=(given[:, None] + 1) % 3,
+        confidence=np.full((len(rows), 1), 0.9),
+        o2u_score=np.zeros(len(rows)),
+        state=np.zeros(len(rows), int),
+    )
+    run.write_ranking(ranking)
+    append(run, {"type": "end", "status": "done"})
+    async with watching(run) as user:
+        await user.sees("5 flagged")
+        await user.press("r")
+        await user.sees("1 of 5", "x exclude")
+        run.write_ranking(replace(ranking, flagged=rows < 9))  # as an audit does
+        await user.press("q")
+        await user.sees("9 flagged", "Top suspects")

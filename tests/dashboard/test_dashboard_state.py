@@ -93,7 +93,8 @@ def test_a_worker_that_ends_during_a_poll_has_not_crashed(run, append, monkeypat
 
 
 def test_the_pause_before_a_resume_is_not_working_time(run):
-    events = [(0, START), (5, end("stopped")), (1000, START), (1002, end("done"))]
+    begin = START | {"device": ""}
+    events = [(0, begin), (3, START), (5, end("stopped")), (1000, begin), (1002, end("done"))]
     run.events_path.write_text("".join(json.dumps(e | {"time": t}) + "\n" for t, e in events))
     assert read_state(run).seconds == 7
 

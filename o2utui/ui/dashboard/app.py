@@ -12,6 +12,7 @@ class WatchApp(O2UApp):
     def __init__(self, run: Run | None) -> None:
         super().__init__()
         self.shown = run
+        self.error: Exception | None = None
 
     def on_mount(self) -> None:
         self.push_screen(DashboardScreen(self.shown) if self.shown else RunListScreen())
@@ -19,6 +20,10 @@ class WatchApp(O2UApp):
     def on_run_list_screen_chosen(self, chosen: RunListScreen.Chosen) -> None:
         self.shown = chosen.run
         self.switch_screen(DashboardScreen(chosen.run))
+
+    def on_dashboard_screen_unreadable(self, unreadable: DashboardScreen.Unreadable) -> None:
+        self.error = unreadable.error
+        self.exit()
 
     def action_list_runs(self) -> None:
         left, self.shown = self.shown, None
@@ -29,6 +34,8 @@ def watch(run: Run | None) -> Run | None:
     """Show `run`, or the list of runs. Returns the run that was on screen when the user left."""
     app = WatchApp(run)
     app.run()
+    if app.error:
+        raise app.error
     if app.return_code:  # Textual has printed the traceback
         raise SystemExit(app.return_code)
     return app.shown

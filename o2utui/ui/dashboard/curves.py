@@ -12,6 +12,7 @@ from o2utui.ui.dashboard.plot import Figure, Series
 from o2utui.ui.theme import AMBER, BLUE, FAINT, GREEN, RED, TEAL, VIOLET, WHITE
 
 METRICS = {"precision": "precision at k", "accuracy": "test accuracy"}
+_SOUND_GROUPS = ("clean", "the rest", "all images")
 _SUSPECT_LOOKS = ((RED, "▲"), (AMBER, "■"), (VIOLET, "◆"), (BLUE, "▼"), (TEAL, "✚"))
 
 
@@ -36,7 +37,12 @@ class Schedule(Chart):
         now = 2 * done + 1 if any(map(self.feed.phase_done, rates)) else 0
         series = [
             Series(x[:now], y[:now], BLUE, name="━ so far"),
-            Series(x[max(now - 1, 0) :], y[max(now - 1, 0) :], FAINT, name="─ planned"),
+            Series(
+                x[max(now - 1, 0) :],
+                y[max(now - 1, 0) :],
+                FAINT,
+                name="─ planned" if done < len(each) else "",
+            ),
         ]
         if now and done < len(each):
             series.append(Series([done], [each[done]], WHITE, "●", f"now {each[done]:.2g}"))
@@ -61,10 +67,8 @@ class Losses(Chart):
         if not groups:
             groups, x_range = _history(self.feed, lambda epoch: {"all images": epoch["loss"]})
         looks = cycle(_SUSPECT_LOOKS)
-        # Green is for the images thought sound: "clean" with truth, else the ranking's last band.
-        sound = "clean" if "clean" in groups else next(reversed(groups), "")
         series = [
-            Series(x, y, *((GREEN, "●") if name == sound else next(looks)), name=name)
+            Series(x, y, *((GREEN, "●") if name in _SOUND_GROUPS else next(looks)), name=name)
             for name, (x, y) in groups.items()
         ]
         rates = [rate for phase in self.feed.rates.values() for rate in phase]

@@ -18,6 +18,13 @@ _BRAILLE = frozenset(map(chr, range(0x2800, 0x2900)))
 _HEADROOM = 0.6  # of a row: the highest point may lie in the upper half of the top one
 
 
+def _short(value: float) -> str:
+    text = f"{value:g}"
+    if len(text) <= _MARGIN:
+        return text
+    return np.format_float_scientific(value, precision=1, exp_digits=1, trim="-")
+
+
 @dataclass(frozen=True)
 class Series:
     x: ArrayLike
@@ -34,7 +41,7 @@ class Figure:
     x_range: tuple[float, float]
     x_label: str = "epoch"  # for the panel's border, to save a row
     y_range: tuple[float, float] | None = None  # by default, from zero to the highest point
-    y_text: Callable[[float], str] = "{:g}".format
+    y_text: Callable[[float], str] = _short
     dividers: Sequence[float] = ()
     spans: Sequence[tuple[float, float, str]] = ()  # named stretches of x, in place of numbers
     legend: Sequence[Sequence[tuple[str, str]]] | None = None  # rows of (text, colour)
@@ -58,8 +65,11 @@ class Plot(Canvas):
 
     def set_pixel(self, x: int, y: int, char: str = "█", style: str = "white") -> None:
         """A cell has one colour, so lines that run together take turns and neither is hidden."""
-        if not (x % 2 and char in _BRAILLE and self.get_pixel(x, y)[0] in _BRAILLE):
-            super().set_pixel(x, y, char, style)
+        if x % 2 and char in _BRAILLE:
+            other, its_style = self.get_pixel(x, y)
+            if other in _BRAILLE and its_style != style:
+                return
+        super().set_pixel(x, y, char, style)
 
     def _plot(self, figure: Figure) -> None:
         self._top = self._write_legend(figure)
@@ -82,6 +92,7 @@ class Plot(Canvas):
         drawn = [(s, x, y) for s, (x, y) in zip(figure.series, placed, strict=True) if len(x)]
         for series, x, y in drawn:
             self._draw_series(series, x, y)
+        self._marked: set[tuple[int, int]] = set()
         for place, (series, x, y) in enumerate(drawn):
             if series.mark and series.kind != "points":
                 self._draw_marks(series, x, y, place)
@@ -160,7 +171,11 @@ class Plot(Canvas):
         """At the newest point; without colour, also along the line, staggered between lines."""
         at = [x[-1], *(np.arange(x[0] + 2 * place, x[-1], 12) if self.app.no_color else ())]
         cells = np.column_stack([at, np.interp(at, x, y)]).astype(int)
-        self.set_pixels(cells.tolist(), series.mark, series.colour)
+        for column, row in cells.tolist():
+            while (column, row) in self._marked and column > _MARGIN + 1:  # lines that end together
+                column -= 1
+            self._marked.add((column, row))
+            self.set_pixel(column, row, series.mark, series.colour)
 
 
 def _finite(series: Series) -> tuple[np.ndarray, np.ndarray]:
@@ -186,7 +201,7 @@ def _scale(extent: float, rows: int) -> tuple[float, int]:
     unit = 10.0 ** math.floor(math.log10(extent) - 1)
     steps = (unit * power * n for power in (1, 10, 100) for n in (1, 2, 3, 4, 5))
     scales = [(step, min(int((rows - _HEADROOM) * step / extent), rows - 1)) for step in steps]
-    spaced = [scale for scale in scales if 1 + (rows > 4) <= scale[1] <= max(rows // 2, 3)]
+    spaced = [scale for scale in scales if 1 + (rows > 4) <= scale[1] <= max(rows // 3, 4)]
     return max(spaced, key=lambda scale: round(scale[1] / scale[0] * unit, 9))
 
 

@@ -1,11 +1,13 @@
 """The dashboard: which panels show where, and the keys."""
 
 import time
+from dataclasses import dataclass
 
 from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container, Horizontal, Vertical
+from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Footer
 
@@ -58,6 +60,10 @@ where those are known.
         Binding("escape", "app.list_runs", "runs", tooltip="List all runs"),
     ]
 
+    @dataclass
+    class Unreadable(Message):
+        error: Exception
+
     def __init__(self, run: Run) -> None:
         super().__init__()
         self.feed = Feed(run)
@@ -67,7 +73,6 @@ where those are known.
 
     def compose(self) -> ComposeResult:
         feed = self.feed
-        feed.poll()
         with Vertical(id="header"):
             yield from (line(feed) for line in (Title, Advance, PhaseStrip, Vitals))
         yield PageTabs()
@@ -83,7 +88,7 @@ where those are known.
 
     def on_mount(self) -> None:
         self._panels = list(self.query(Panel))
-        self._show()
+        self._poll()
         self.set_interval(_POLL_SECONDS, self._poll)
 
     def on_resize(self) -> None:
@@ -91,7 +96,11 @@ where those are known.
 
     def _poll(self) -> None:
         was_active = self.feed.state.active
-        self.feed.poll()
+        try:
+            self.feed.poll()
+        except (UserError, OSError) as error:
+            self.post_message(self.Unreadable(error))
+            return
         if was_active and not self.feed.state.active:
             self._chosen_page = None  # the overview says how it ended
             self.query_one(Title).stopping = False
@@ -203,10 +212,11 @@ where those are known.
     def action_review(self) -> None:
         from o2utui.ui.review import ReviewScreen  # with Pillow, it would delay the first paint
 
-        try:
-            self.app.push_screen(ReviewScreen(self.feed.run))
-        except UserError as error:
-            self._complain(error)
+        def tell(tally: str | None) -> None:
+            if tally:
+                self.notify(tally, markup=False)
+
+        self.app.push_screen(ReviewScreen(self.feed.run), tell)
 
     def _complain(self, error: Exception) -> None:
         self.notify(printable(str(error)), severity="error", markup=False)

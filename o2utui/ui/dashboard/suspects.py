@@ -1,6 +1,6 @@
 """The most suspect images, and the commonest changes of class among the flagged."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from rich.cells import cell_len, set_cell_size
@@ -9,18 +9,20 @@ from rich.text import Text
 from o2utui.ui.dashboard.bars import Bar
 from o2utui.ui.dashboard.panel import Panel
 from o2utui.ui.text import printable
-from o2utui.ui.theme import FAINT, GREEN, MUTED, RED, VIOLET
+from o2utui.ui.theme import FAINT, GREEN, RED, VIOLET
 
 
 class _Listing(Panel):
     """As many rows as fit. The review has the rest."""
 
+    BORDER_SUBTITLE = f"[{RED}]given[/] → [{GREEN}]suggested[/]"
     COSTLY = True
     KEY: str
 
     @property
     def rows(self) -> Sequence[Sequence[Any]]:
-        return (self.feed.summary or self.state.suspects or {}).get(self.KEY, [])  # type: ignore[return-value]
+        latest: Mapping[str, Any] = self.feed.summary or self.state.suspects or {}
+        return latest.get(self.KEY, [])
 
     def stamp(self) -> Hashable:
         return self.state.status, repr(self.rows)
@@ -43,29 +45,26 @@ class TopSuspects(_Listing):
         return bool(self.rows or self.feed.summary or (self.state.active and self.state.epochs))
 
     def lines(self) -> list[Text]:
-        rows = [("image", "given", "suggested"), *(row[:3] for row in self.rows)]
-        rows = rows[: self.size.height]
-        scores = ["score", *(f"{row[3]:.3f}" for row in self.rows)]
-        changes = _changes([row[1:] for row in rows], self.size.width // 2)
-        changes[0] = Text(changes[0].plain.replace("→", " "))
-        room = self.size.width - changes[0].cell_len - 14
-        lines = [
-            Text.assemble(
-                (f"{rank or '':>2} ", FAINT),
-                _path(printable(row[0]), room),
-                "  ",
-                changes[rank],
-                (f"{scores[rank]:>9}", MUTED),
-            )
-            for rank, row in enumerate(rows)
+        """In two columns where the names are short, as an array's are."""
+        width, height = self.size
+        names = [printable(row[0]) for row in self.rows]
+        changes = _changes([row[1:3] for row in self.rows], width // 2)
+        beside_name = changes[0].cell_len + 5
+        room = min(max(map(cell_len, names)), width - beside_name)
+        cells = [
+            Text.assemble((f"{rank:>2} ", FAINT), _path(name, room), "  ", change)
+            for rank, (name, change) in enumerate(zip(names, changes, strict=True), 1)
         ]
-        lines[0] = Text.assemble((lines[0].plain, MUTED))
-        return lines
+        if room + beside_name < width // 2:
+            for cell in cells:
+                cell.align("left", width // 2)
+            height = min(height, (len(cells) + 1) // 2)
+            return [Text().join(cells[row : 2 * height : height]) for row in range(height)]
+        return cells[:height]
 
 
 class Pairs(_Listing):
     BORDER_TITLE = "Most confused classes"
-    BORDER_SUBTITLE = "given → suggested"
     KEY = "pairs"
 
     def is_relevant(self) -> bool:
