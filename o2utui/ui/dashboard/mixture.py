@@ -29,21 +29,16 @@ def _latest(state: RunState) -> Division | None:
 class _MixtureChart(Chart):
     EVENTS = ("division",)
 
-    @property
-    def _excuse(self) -> str:
-        return "waiting for the dst phase" if self.state.active else "the dst phase was not reached"
-
     def is_relevant(self) -> bool:
-        coming = "dst" in self.feed.phases and bool(self.state.epochs)
-        return coming or bool(self.state.divisions)
+        return bool(self.state.divisions)
 
 
 class SetSizes(_MixtureChart):
     BORDER_TITLE = "Images in each DST set"
 
-    def figure(self) -> Figure | str:
-        if not (latest := _latest(self.state)):
-            return self._excuse
+    def figure(self) -> Figure:
+        latest = _latest(self.state)
+        assert latest
         first, phase = self.feed.first_epochs, latest["phase"]
         divisions = [d for d in self.state.divisions.values() if d["phase"] == phase]
         x = [first.get(phase, 0) + division["epoch"] + 1 for division in divisions]
@@ -66,10 +61,8 @@ class SetSizes(_MixtureChart):
 class Scatter(_MixtureChart):
     BORDER_TITLE = "DST mixture"
 
-    def figure(self) -> Figure | str:
-        if not self.state.scatter:
-            return self._excuse
-        points = np.array(self.state.scatter)
+    def figure(self) -> Figure:
+        points = np.reshape(self.state.scatter, (-1, 3))
         sets = [points[points[:, 2] == index] for index in range(len(SETS))]
         return Figure(
             series=[

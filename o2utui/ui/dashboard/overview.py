@@ -96,7 +96,8 @@ class Phases(Panel):
     def render(self) -> Table:
         table = Table.grid(padding=(0, 2), expand=True)
         table.add_column(no_wrap=True, width=max(map(len, self.feed.phases), default=0) + 2)
-        table.add_column(no_wrap=True, ratio=4)
+        roomy = self.size.width >= 70
+        table.add_column(no_wrap=True, width=max(map(len, _PURPOSES.values())) if roomy else 1)
         table.add_column(ratio=1)
         table.add_column(justify="right", style=MUTED, width=7)
         for phase in self.feed.phases:
@@ -104,7 +105,10 @@ class Phases(Panel):
             seconds = self.state.phase_seconds.get(phase)
             table.add_row(
                 phase_mark(self, phase),
-                Text(_PURPOSES.get(phase, ""), "" if now else MUTED if done else FAINT),
+                Text(
+                    _PURPOSES.get(phase, "") if roomy else "",
+                    "" if now else MUTED if done else FAINT,
+                ),
                 Bar(done, BLUE if now else FAINT, "─"),
                 "" if seconds is None else duration(seconds),
             )
@@ -133,15 +137,15 @@ class Summary(Panel, can_focus=True):
                 Text.assemble("Press ", ("c", f"bold {BLUE}"), f" to continue, or: {resume}"),
                 "",
             ]
+        if state.error and not state.bad_input and (lines := log_tail(self.feed.run)[-20:]):
+            parts.append(Text("The end of worker.log", "bold"))
+            parts += [Text("\n".join(map(printable, lines)), MUTED), ""]
         if "flagged" in summary:
             parts.append(facts(summary))
         elif state.data:
             parts.append(facts({**state.data, "notes": state.notes}))
         elif state.active:
             parts.append(Text("Reading the data", FAINT))
-        if state.error and not state.bad_input and (lines := log_tail(self.feed.run)[-20:]):
-            parts += ["", Text("The end of worker.log", "bold")]
-            parts.append(Text("\n".join(map(printable, lines)), MUTED))
         self.border_title = f"The run {state.status}" if state.error else "Summary"
         self.border_subtitle = f"press [b {BLUE}]r[/] to review the suspects" if summary else ""
         self.set_class(bool(state.error), "-failed")

@@ -67,7 +67,7 @@ class Panel(Widget):
         self._drawn: Hashable = None
 
     def is_relevant(self) -> bool:
-        """Whether it has, or is going to have, something to show for this run."""
+        """Whether it has something to show. If not, it gives up its room."""
         return True
 
     def stamp(self) -> Hashable:
@@ -89,8 +89,7 @@ class Panel(Widget):
 class Chart(Panel):
     COSTLY = True
 
-    def figure(self) -> Figure | str:
-        """What to plot, or why there is nothing."""
+    def figure(self) -> Figure:
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
@@ -99,4 +98,4 @@ class Chart(Panel):
     def draw(self) -> None:
         figure = self.figure()
         self.query_one(Plot).show(figure, self.size)
-        self.border_subtitle = "" if isinstance(figure, str) else figure.x_label
+        self.border_subtitle = figure.x_label

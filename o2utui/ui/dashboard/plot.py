@@ -48,16 +48,11 @@ class Figure:
 
 
 class Plot(Canvas):
-    def show(self, figure: Figure | str, size: Size) -> None:
-        """A figure, or the reason that there is none."""
+    def show(self, figure: Figure, size: Size) -> None:
         self._width, self._height = size
         with self.batch_refresh():
             self.reset(size)
-            if isinstance(figure, str):
-                left = max((self._width - len(figure)) // 2, 0)
-                self._write(left, (self._height - 1) // 2, figure, FAINT)
-            else:
-                self._plot(figure)
+            self._plot(figure)
 
     def render_line(self, y: int) -> Strip:
         # Canvas leaves spare lines without a style, on which Textual's NO_COLOR filter raises.
