@@ -67,7 +67,9 @@ class Audit:
 
 
 def _fingerprint(ranking: Ranking) -> int:
-    return zlib.crc32(ranking.given.astype(np.int64).tobytes(), zlib.crc32(ranking.digests.tobytes()))
+    return zlib.crc32(
+        ranking.given.astype(np.int64).tobytes(), zlib.crc32(ranking.digests.tobytes())
+    )
 
 
 def _saved_sample(run: Run, ranking: Ranking) -> Sample | None:

@@ -37,6 +37,8 @@ class _Line(Strip):
     every few photos. They are made only when asked for: under a dialog, or for a screenshot.
     """
 
+    _made: list[Segment]
+
     def __init__(self, rows: np.ndarray, indexed: bool) -> None:
         super().__init__((), rows.shape[1])
         self._rows, self._indexed = rows, indexed
