@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from o2utui.cli import export, manage, predict, report, review, start
+from o2utui.cli import bench, export, manage, predict, report, review, start
 from o2utui.core.errors import UserError
 
 app = typer.Typer(
@@ -20,7 +20,7 @@ _PANELS = {
     "Find and fix": (start.demo, start.scan, review.review, export.export, report.report),
     "Train": (start.train, predict.predict),
     "Runs": (manage.watch, manage.status, manage.stop, manage.resume, manage.runs),
-    "Research": (manage.presets,),
+    "Research": (manage.presets, bench.bench),
 }
 for panel, commands in _PANELS.items():
     for command in commands:

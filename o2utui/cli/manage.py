@@ -22,7 +22,7 @@ def watch(
     from o2utui.runs.folder import Run
     from o2utui.ui import plain
 
-    shown = run and Run.open(run)
+    shown = Run.open(run) if run else None
     if on_terminal():
         from o2utui.ui import dashboard
 

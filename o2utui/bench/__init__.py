@@ -1,0 +1,1 @@
+"""`o2u bench`: a resumable grid of methods, noise settings and seeds."""
