@@ -41,7 +41,7 @@ def create_backbone(model: Model, classes: int = 0, load_weights: bool = True) -
     return network
 
 
-def normalisation(name: str) -> dict[str, tuple[float, ...]]:
+def normalisation(name: str) -> dict[str, Any]:
     card = _card(name)
     return {"mean": card.mean, "std": card.std}
 

@@ -169,9 +169,9 @@ def _logits(
     encoder = Encoder(
         deepcopy(classifier.backbone if width else classifier), _model_of(classifier.card), hardware
     )
-    for part, outputs, failures in encoder(split.images, rows):
+    for some, outputs, failures in encoder(split.images, rows):
         values = torch.from_numpy(outputs)
-        yield part, classifier.classify(values) if width else values, failures
+        yield some, classifier.classify(values) if width else values, failures
 
 
 def _model_of(card: dict[str, Any]) -> Model:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from o2utui.core.config import Evidence
 from o2utui.core.data.dataset import UNLABELLED
@@ -42,13 +41,11 @@ class Scores:
     may_flag: np.ndarray
 
 
-def combined_score(
-    beliefs: Beliefs, o2u_score: np.ndarray, state: np.ndarray, settings: Evidence
-) -> np.ndarray:
-    """The held-out log-odds, moved by O2U-Net's score and DST's set, on a scale from 0 to 1."""
+def combined_score(beliefs: Beliefs, o2u_score: np.ndarray, settings: Evidence) -> np.ndarray:
+    """The held-out log-odds that the label is wrong, moved by O2U-Net's score where there is one."""
     known = o2u_score[np.isfinite(o2u_score)]
     o2u = np.nan_to_num(o2u_score) / (known.std() + 1e-12) if len(known) else 0
-    return expit(beliefs.log_odds + settings.o2u_weight * o2u + settings.dst_weight * (state > 0))
+    return beliefs.log_odds + settings.o2u_weight * o2u
 
 
 def expected_errors(beliefs: Beliefs, labels: Labels) -> int:

@@ -129,7 +129,7 @@ def _fastest_dtype(device: torch.device) -> torch.dtype:
         native = torch.cuda.get_device_capability(device) >= (8, 0)
         return torch.bfloat16 if native else torch.float16
     abilities = torch.cpu.get_capabilities()
-    native = device.type == "cpu" and (abilities.get("avx512_bf16") or abilities.get("amx_bf16"))
+    native = device.type == "cpu" and any(map(abilities.get, ("avx512_bf16", "amx_bf16")))
     return torch.bfloat16 if native else torch.float32
 
 

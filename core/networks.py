@@ -79,7 +79,8 @@ def o2u_cnn9(num_classes: int = 10, **_: Any) -> nn.Module:
 @register_model
 def o2u_resnet101(num_classes: int = 10, **_: Any) -> nn.Module:
     """ResNet-101 with a stem for 32 px."""
-    network: Any = ResNet(Bottleneck, (3, 4, 23, 3), num_classes=num_classes, zero_init_last=False)
+    block: Any = Bottleneck
+    network: Any = ResNet(block, (3, 4, 23, 3), num_classes=num_classes, zero_init_last=False)
     network.conv1, network.maxpool = nn.Conv2d(3, 64, 3, padding=1, bias=False), nn.Identity()
     return network
 

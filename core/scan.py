@@ -112,7 +112,7 @@ def scan(
     if settings.remove is not None:
         count = round(settings.remove * (labels.given != UNLABELLED).sum())
     if settings.method == "auto":
-        score = combined_score(beliefs, scores.o2u_score, scores.state, settings.evidence)
+        score = combined_score(beliefs, scores.o2u_score, settings.evidence)
         scores = replace(scores, score=score)
     else:
         beliefs = _own_beliefs(job, outcome.networks, everyone, labels.given)
@@ -152,7 +152,7 @@ def rerank(
         raise UserError("The run's saved features are gone, so it cannot be re-ranked.")
     checked = run_checks(inputs, session, settings.checks)
     beliefs = _weigh(features, labels, checked, len(old.classes), settings, session)
-    score = combined_score(beliefs, old.o2u_score, old.state, settings.evidence)
+    score = combined_score(beliefs, old.o2u_score, settings.evidence)
     scores = Scores(score, old.o2u_score, old.state, old.labelled)
     count = expected_errors(beliefs, labels) if share is None else round(share * old.labelled.sum())
     return rank(

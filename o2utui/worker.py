@@ -116,15 +116,20 @@ def _work(request: Request, dataset: Dataset, session: "Session", run: Run | Non
     }
     summary |= {"skipped": len(inputs.skipped), "model": trains}
     if checked.findings is not None:
-        kinds = Counter(finding.kind for finding in checked.findings)
-        summary["findings"] = {kind: kinds[kind] for kind in ("duplicate", "leak", "outlier")}
+        kinds = Counter[str](finding.kind for finding in checked.findings)
+        searched = (
+            ["duplicate", "leak", "outlier"] if len(inputs.splits) > 1 else ["duplicate", "outlier"]
+        )
+        summary["findings"] = {kind: kinds[kind] for kind in searched}
     if checked.error:
         summary["findings_error"] = checked.error
     model, images = None, dataset.train.images is not None
     if trains:
         modules = [learner.network for learner in networks]
         model = assemble(modules, dataset.classes, inputs.model, inputs.scaling, images)
-    return Result(found.ranking, summary, inputs.skipped, checked.findings, model, run and run.path)
+    return Result(
+        found.ranking, summary, inputs.skipped, checked.findings, model, run.path if run else None
+    )
 
 
 def _store(result: Result, run: Run) -> None:
@@ -147,7 +152,9 @@ def _session(
 
     with use_hardware(settings.device, settings.model.precision) as hardware:
         emit({"type": "start", "device": str(hardware)})
-        checkpoints = Checkpoints(run and run.checkpoints_path, emit, writes=hardware.rank == 0)
+        checkpoints = Checkpoints(
+            run.checkpoints_path if run else None, emit, writes=hardware.rank == 0
+        )
         yield Session(hardware, emit, checkpoints, stop_requested)
 
 

@@ -69,7 +69,7 @@ def weigh(
         posterior, weights = model.fit()
         if settings.sharpen:
             wrong = 1 - posterior[:, 0]
-            disagreements = np.count_nonzero(judged.signals[:, :-1, 0].argmax(1))
+            disagreements = int((judged.signals[:, :-1, 0].argmax(1) > 0).sum())
             explained = np.count_nonzero(wrong > 0.5) / max(disagreements, 1)
             alike = resemblance(fine, coarse, given[labelled[dense]], wrong[dense])
             posterior, weights = model.fit(sharpened(weights, alike, explained))

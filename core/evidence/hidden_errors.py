@@ -6,8 +6,8 @@ resembles, and a random one is not. Where it shows, the classifier is trusted be
 
 import numpy as np
 
-_SHARP_WEIGHTS = np.array([4.0, 2.3, 0.7])
-_LEAST_TRUST = 0.2
+_SHARP_WEIGHTS = np.array([5.0, 2.3, 0.7])
+_LEAST_TRUST = 0.12
 
 
 def sharpened(weights: np.ndarray, resemblance: float, explained: float) -> np.ndarray:
@@ -15,7 +15,7 @@ def sharpened(weights: np.ndarray, resemblance: float, explained: float) -> np.n
 
     On clean labels it is near 0, and resemblance there comes from the classifier's own mistakes.
     """
-    evidence = np.interp(resemblance, (0.51, 0.54), (0, 1)) * np.interp(
+    evidence = np.interp(resemblance, (0.505, 0.53), (0, 1)) * np.interp(
         explained, (0.1, 0.3), (0, 1)
     )
     trust = _LEAST_TRUST + (1 - _LEAST_TRUST) * evidence
