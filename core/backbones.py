@@ -18,6 +18,8 @@ def create_backbone(model: Model, classes: int = 0, load_weights: bool = True) -
     card, options = _card(model.backbone), dict[str, Any]()
     if card.fixed_input_size:
         options["img_size"] = model.image_size
+    if model.weights and model.backbone.startswith("o2u_"):
+        raise UserError(f"{model.backbone} trains from scratch and takes no --weights.")
     pretrained = load_weights and (model.pretrained or model.weights is not None)
     if pretrained and not (file := model.weights or _cached_weights(model.backbone)):
         _check_reachable(model.backbone)

@@ -45,7 +45,7 @@ class Model:
 @dataclass(frozen=True, kw_only=True)
 class Optimiser:
     name: Literal["sgd", "adam", "adamw"] = "adamw"
-    weight_decay: Weight = 0.1
+    weight_decay: Weight = 0.5
     min_steps: Count = 50  # in an epoch: batches shrink, down to 16, for a small dataset
 
 

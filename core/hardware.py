@@ -1,6 +1,8 @@
 """Which device to use, in what precision, and with which other processes."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,8 +10,10 @@ from datetime import timedelta
 from functools import cache
 from typing import Any, TypeVar
 
+import scipy.linalg  # noqa: F401  (loads its BLAS, so that it can be limited)
 import torch
 import torch.distributed as distributed
+from threadpoolctl import ThreadpoolController
 
 from o2utui.core.errors import UserError
 
@@ -94,12 +98,16 @@ def use_hardware(name: str = "auto", precision: str = "auto") -> Iterator[Hardwa
     if gpus:
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
+    elif platform.libc_ver()[0] == "glibc":
+        _keep_freed_memory()
     joins = world > 1 and not distributed.is_initialized()
     if joins:
         # The others wait while one process decodes or checks a large dataset.
         distributed.init_process_group("nccl" if gpus else "gloo", timeout=timedelta(hours=6))
     try:
-        with torch.random.fork_rng(gpus):
+        # NumPy's and SciPy's idle BLAS threads spin, and would take the cores from torch's.
+        their_blas = ThreadpoolController().select(prefix="libscipy_openblas")
+        with torch.random.fork_rng(gpus), their_blas.limit(limits=1):
             yield Hardware(device, dtype, rank, world)
     except torch.OutOfMemoryError as error:
         raise UserError(
@@ -131,6 +139,14 @@ def _fastest_dtype(device: torch.device) -> torch.dtype:
     abilities = torch.cpu.get_capabilities()
     native = device.type == "cpu" and any(map(abilities.get, ("avx512_bf16", "amx_bf16")))
     return torch.bfloat16 if native else torch.float32
+
+
+def _keep_freed_memory() -> None:
+    """By default every large activation goes back to the kernel and is faulted in again, which
+    costs a CPU a quarter of each step."""
+    mmap_threshold, trim_threshold, libc = -3, -1, ctypes.CDLL(None)
+    libc.mallopt(mmap_threshold, 2**26)
+    libc.mallopt(trim_threshold, 2**29)
 
 
 @cache

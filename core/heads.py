@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-_CHUNK = 2**14
+_CHUNK = 2**12
 
 
 class Head(nn.Sequential):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from o2utui.core.data.limits import SMALL_CLASS
 from o2utui.core.learner import Learner
 from o2utui.core.methods import METHODS
 from o2utui.core.methods.base import Corrections, train_one
@@ -23,8 +24,8 @@ def train(scan: Scan) -> list[Learner]:
     )
     # A reviewer's new label is flagged in the ranking, but is no longer in doubt.
     flagged = ranking.flagged[scan.trained] & (labels == ranking.given[scan.trained])
-    # Unflagged labels stand: softening them too would teach the evidence's own mistakes.
-    probabilities = np.where(flagged[:, None], probabilities, candidates == labels[:, None])
+    too_small = np.bincount(labels)[labels, None] < SMALL_CLASS
+    probabilities = np.where(too_small, candidates == labels[:, None], probabilities)
     parts = (torch.tensor(x, device=job.device) for x in (flagged, candidates, probabilities))
     return retrain(job, Corrections(*parts))
 

@@ -1,6 +1,7 @@
 """The `o2u` command. Each command imports what it needs when it runs, so that --help is instant."""
 
 import io
+import os
 import sys
 
 import typer
@@ -28,6 +29,8 @@ for panel, commands in _PANELS.items():
 
 
 def main() -> None:
+    # OpenMP's default wait spins so long that any other job on the box slows training tenfold.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
