@@ -81,6 +81,8 @@ def rank(
     flagged[order[:count]] = True
     if not exactly:
         flagged &= scores.may_flag & ~too_small
+        # A class that the classifier never recognises is no proof that every label in it is wrong.
+        flagged &= np.isin(given, given[~flagged])
     return Ranking(
         classes=classes,
         ids=train.split.ids,

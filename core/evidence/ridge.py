@@ -86,11 +86,8 @@ class KernelRidge:
         fits = []
         for penalty in (fine, len(_PENALTIES)):
             weights = moments * self.shrink[:, penalty, None]
-            # Shrinkage mutes rare classes most, so lift each by how its own members score.
             typical = ((moments * weights).sum(0) - sizes[penalty] + 1) / (sizes[-1] + 1)
-            scale = typical.clamp(min=0.02).rsqrt()
-            scale /= (on_sample(penalty) * scale).amax(1).mean().clamp(min=1e-3)
-            fits.append((self.basis @ weights, scale, penalty))
+            fits.append((self.basis @ weights, _lift(typical, on_sample(penalty)), penalty))
 
         for chunk, rows in self._expanded():
             teachers = self.teachers[chunk]
@@ -132,6 +129,16 @@ class KernelRidge:
                 if (number + 1) * rows.nbytes <= _KEPT_BYTES and len(self.chunks) < 200:
                     self._kept[number] = rows
             yield chunk, rows
+
+
+def _lift(typical: Tensor, scores: Tensor) -> Tensor:
+    """A factor for each class. Shrinkage mutes rare classes most, so each is lifted until its
+    `typical` member scores as others do, unless that would make its chance scores louder than most."""
+    half = typical.clamp(min=0.02).rsqrt()
+    chance = (scores - scores.median(0).values).abs().median(0).values + 1e-6
+    bearable = (chance * half).quantile(0.5) / chance
+    scale = bearable.clamp(half, half.square() / half.min())
+    return scale / (scores * scale).amax(1).mean().clamp(min=1e-3)
 
 
 def _kernel(unit: Tensor, landmarks: Tensor) -> Tensor:
