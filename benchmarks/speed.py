@@ -160,7 +160,12 @@ class Bench:
         )
         compare_rankings("default scan", cpu, gpu)
         images, truth = samples.cifar10_pixels(self.data, 3000)
-        options = {"preset": "cnn", "noise": "sym:0.3", "settings": {"scale": 0.4, "checks": False}}
+        options = {
+            "preset": "cnn",
+            "method": "o2u",
+            "noise": "sym:0.3",
+            "settings": {"scale": 0.4, "checks": False},
+        }
         cpu, gpu = (
             o2utui.scan(images, truth, device=d, **options).ranking for d in ("cpu", "cuda")
         )

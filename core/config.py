@@ -101,7 +101,7 @@ class Evidence:
     rounds: Count = 3
     transitions: bool = True  # fit which class is mistaken for which
     sharpen: bool = True  # allow for errors that hide among the hard images
-    o2u_weight: Weight = 2.0  # log-odds for each standard deviation of O2U-Net's score
+    o2u_weight: Weight = 1.0  # log-odds for each standard deviation of O2U-Net's score
 
 
 @dataclass(frozen=True, kw_only=True)

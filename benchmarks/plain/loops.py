@@ -48,7 +48,6 @@ def loader(images, labels, batch, train):
         train,
         num_workers=workers,
         pin_memory=bool(workers),
-        persistent_workers=bool(workers),
     )
 
 

@@ -7,7 +7,7 @@ resembles, and a random one is not. Where it shows, the classifier is trusted be
 import numpy as np
 
 _SHARP_WEIGHTS = np.array([5.0, 2.3, 0.7])
-_LEAST_TRUST = 0.12
+_LEAST_TRUST = 0.18
 
 
 def sharpened(weights: np.ndarray, resemblance: float, explained: float) -> np.ndarray:
@@ -15,7 +15,7 @@ def sharpened(weights: np.ndarray, resemblance: float, explained: float) -> np.n
 
     On clean labels it is near 0, and resemblance there comes from the classifier's own mistakes.
     """
-    evidence = np.interp(resemblance, (0.505, 0.53), (0, 1)) * np.interp(
+    evidence = np.interp(resemblance, (0.502, 0.517), (0, 1)) * np.interp(
         explained, (0.1, 0.3), (0, 1)
     )
     trust = _LEAST_TRUST + (1 - _LEAST_TRUST) * evidence
@@ -27,8 +27,8 @@ def resemblance(
 ) -> float:
     """How much the easy images with a wrong label resemble that label: 0.5 is chance.
 
-    It is their mean percentile for it among the easy images of the same predicted class. `fine` and
-    `coarse` are [n, C] scores, and `wrong` is the probability that each label is.
+    It is their mean percentile for it among the easy images of the same predicted class, less 1.5
+    standard errors. `fine` and `coarse` are [n, C] scores; `wrong` is the chance that a label is.
     """
     second, first = np.partition(fine, -2, axis=1)[:, -2:].T
     easy = np.flatnonzero(first - second > np.median(first - second))
@@ -40,4 +40,4 @@ def resemblance(
         below = (coarse[np.ix_(peers, given[odd])] < coarse[odd, given[odd]]).sum(0)
         total += wrong[odd] @ ((below + 0.5) / len(peers))
         weight += wrong[odd].sum()
-    return float(total / weight)
+    return float(total / weight - 1.5 * np.sqrt(1 / 12 / weight))

@@ -49,7 +49,7 @@ class NoiseModel:
         likeliest = signals[:, :-1, 0].argmax(1)
         posterior = np.eye(signals.shape[1] - 1, dtype=np.float32)[likeliest]
         for iteration in range(_ITERATIONS + 1):
-            emission, wrong_rate = self._emissions(posterior)
+            emission, wrong_rate = self._emissions(posterior, sceptical=not free)
             boost = 1.0
             if iteration < _ITERATIONS:
                 weights, boost = self._maximise(emission, wrong_rate, weights, free)
@@ -58,7 +58,7 @@ class NoiseModel:
             posterior /= posterior.sum(1, keepdims=True)
         return posterior, weights
 
-    def _emissions(self, posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _emissions(self, posterior: np.ndarray, sceptical: bool) -> tuple[np.ndarray, np.ndarray]:
         """T[c, given] and 1 - T[c, c] for each sample's candidates c, and for the other classes."""
         classes, count, share = (
             self.candidates.classes,
@@ -80,6 +80,11 @@ class NoiseModel:
 
         wrong = np.bincount(self.true_of[off], seen[off], count)
         wrong_rate = ((wrong + rate * (1 - share)) / (sizes + 1)).clip(1e-6, 0.999)
+        if sceptical:
+            # Imposed weights turn the classifier's own confusions into seeming noise. So a pair
+            # keeps only the excess that stands three deviations clear of its doubtful samples.
+            doubt = np.bincount(self.pair_of.ravel(), (posterior * (1 - posterior)).ravel())
+            seen = seen - (seen - expected).clip(0, 3 * np.sqrt(doubt))
         # A sample may not vouch for its own kind of mistake.
         others = (seen.astype(np.float32)[self.pair_of] - posterior).clip(0)
         emission = transition(others, expected.astype(np.float32)[self.pair_of]) / sizes[classes]
