@@ -39,7 +39,6 @@ class Model:
     flip: bool = True
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     cuda_graphs: bool = True
-    compile: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,7 +44,7 @@ class Job:
         self.monitor, self.validation = monitor, validation
         self.hardware = hardware = session.hardware
         self.device = hardware.device
-        graphs = hardware.is_cuda and hardware.world == 1 and hardware.dtype != torch.half
+        graphs = data.stored.is_cuda and hardware.world == 1 and hardware.dtype != torch.half
         self._run_steps = GraphRunner() if graphs and settings.model.cuda_graphs else _run_eagerly
         self._shuffler = torch.Generator()
         self._phase, self._epoch, self._seen, self._loss = "", 0, 0, math.nan
@@ -53,8 +53,7 @@ class Job:
     def learner(self, name: str) -> Learner:
         """A new network, whose initial weights follow from the seed and `name`."""
         torch.manual_seed(self._seed(name))
-        compile = self.settings.model.compile
-        return Learner(self.make_network(), self.settings.optimiser, self.hardware, compile)
+        return Learner(self.make_network(), self.settings.optimiser, self.hardware)
 
     def zeros(self) -> Tensor:
         return torch.zeros(len(self.data), device=self.device)

@@ -38,8 +38,7 @@ class GraphRunner:
 
     def _capture(self, step: Callable[[Batch], None], slot: Batch) -> torch.cuda.CUDAGraph:
         graph = torch.cuda.CUDAGraph()
-        # The last graph's memory is reused; prefetch threads may go on pinning meanwhile.
-        pool = self.graph.pool() if self.graph else None
+        pool = self.graph.pool() if self.graph else None  # reuses the last graph's memory
         graph.capture_begin(pool=pool, capture_error_mode="thread_local")
         try:
             step(slot)

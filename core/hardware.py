@@ -146,7 +146,7 @@ def _keep_freed_memory() -> None:
     costs a CPU a quarter of each step."""
     mmap_threshold, trim_threshold, libc = -3, -1, ctypes.CDLL(None)
     libc.mallopt(mmap_threshold, 2**26)
-    libc.mallopt(trim_threshold, 2**29)
+    libc.mallopt(trim_threshold, 2**28)
 
 
 @cache

@@ -6,7 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-_CHUNK = 2**12
+from o2utui.core.batches import Prepare
+
+_SAMPLE = 4096
 
 
 class Head(nn.Sequential):
@@ -31,15 +33,12 @@ class Scaling:
 
     @classmethod
     def of(cls, embeddings: np.ndarray) -> "Scaling":
-        rows = np.random.default_rng(0).permutation(len(embeddings))[:_CHUNK]
+        rows = np.random.default_rng(0).permutation(len(embeddings))[:_SAMPLE]
         sample = embeddings[np.sort(rows)].astype(np.float64)
         centre = sample.mean(0)
         return cls(centre.astype(np.float32), 1 / (float(np.sqrt(sample.var(0).mean())) or 1))
 
-    def __call__(self, embeddings: np.ndarray) -> Tensor:
-        """In float16, which halves the largest array of a scan."""
-        scaled = torch.empty(embeddings.shape, dtype=torch.float16)
-        for start in range(0, len(embeddings), _CHUNK):
-            part = torch.from_numpy(embeddings[start : start + _CHUNK] - self.centre)
-            scaled[start : start + _CHUNK] = part.mul_(self.scale).clamp_(-1e3, 1e3)
-        return scaled
+    def on(self, device: torch.device, dtype: torch.dtype) -> Prepare:
+        """Scales a batch at a time: a scaled copy of the whole would be a scan's largest array."""
+        centre = torch.tensor(self.centre, device=device)
+        return lambda stored, _: (stored.float() - centre).mul_(self.scale).to(dtype)

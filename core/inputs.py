@@ -12,7 +12,7 @@ from torch.nn.functional import adaptive_avg_pool2d
 from o2utui.core.batches import Pixels, Prepare, Samples
 from o2utui.core.config import Model
 from o2utui.core.data import UNLABELLED, Dataset, Images, Split, split_digests
-from o2utui.core.decoding import Failures, Progress, decoded
+from o2utui.core.decoding import Failures, Progress, decoded, read_only_tensor
 from o2utui.core.embed import Embedder, sized_for
 from o2utui.core.errors import UserError
 from o2utui.core.hardware import Hardware
@@ -47,9 +47,11 @@ class Inputs:
         if loaded.pixels is not None:
             return Samples.place(loaded.pixels, loaded.rows, labels, self._pixels(), self.hardware)
         assert self.scaling is not None and loaded.split.embeddings is not None
-        scaled, dtype = self.scaling(loaded.split.embeddings), self.hardware.dtype
-        rows = np.arange(len(labels))
-        return Samples.place(scaled, rows, labels, lambda x, _: x.to(dtype), self.hardware)
+        embeddings, hardware = loaded.split.embeddings, self.hardware
+        kind = np.float16 if embeddings.dtype == np.float16 else np.float32
+        stored = read_only_tensor(np.ascontiguousarray(embeddings, kind))
+        prepare = self.scaling.on(hardware.device, hardware.dtype)
+        return Samples.place(stored, np.arange(len(labels)), labels, prepare, hardware)
 
     def held_out(self, name: str) -> Samples | None:
         """The labelled part of "val" or "test", if there is any."""

@@ -11,14 +11,10 @@ from o2utui.core.hardware import Hardware
 
 
 class Learner:
-    def __init__(
-        self, network: nn.Module, settings: Optimiser, hardware: Hardware, compile: bool = False
-    ) -> None:
+    def __init__(self, network: nn.Module, settings: Optimiser, hardware: Hardware) -> None:
         self.network: Any = network.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.settings, self.hardware = settings, hardware
         self._training: Callable[[Tensor], Tensor] = self.network
-        if compile:
-            self.network.compile()
         if hardware.world > 1:
             self._training = nn.parallel.DistributedDataParallel(self.network)
         self.scaler = torch.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.half)

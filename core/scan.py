@@ -23,7 +23,6 @@ from o2utui.core.data import UNLABELLED, Dataset
 from o2utui.core.engine import Job
 from o2utui.core.errors import UserError
 from o2utui.core.evidence import Beliefs, shortlist, weigh
-from o2utui.core.heads import Scaling
 from o2utui.core.inputs import Inputs, Loaded, load_inputs
 from o2utui.core.learner import Learner, mean_logits
 from o2utui.core.methods import METHODS
@@ -104,7 +103,8 @@ def scan(
     )
     features = everyone.stored
     if not settings.model.frozen:
-        features = _learnt_features(job, outcome.networks[0], everyone)
+        first = outcome.networks[0]
+        features = job.infer(lambda batch: first.features(batch.view()).half(), everyone).cpu()
         session.checkpoints.save("features", features)
     if needs_evidence(settings):
         beliefs = _weigh(features, labels, checked, len(classes), settings, session)
@@ -188,11 +188,6 @@ def _refuse_if_changed(train: Loaded, labels: Labels, session: Session) -> None:
     if session.checkpoints.load("dataset") not in (None, now):
         raise UserError("The images or labels have changed since this run began. Start a new one.")
     session.checkpoints.save("dataset", now)
-
-
-def _learnt_features(job: Job, network: Learner, everyone: Samples) -> Tensor:
-    features = job.infer(lambda batch: network.features(batch.view()), everyone).cpu().numpy()
-    return Scaling.of(features)(features)
 
 
 def _weigh(

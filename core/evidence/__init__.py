@@ -43,8 +43,7 @@ def weigh(
     device: torch.device,
     progress: Callable[[float], None],
 ) -> Beliefs:
-    """`features` are centred, `trusted` is a known true class or UNLABELLED, and copies of one
-    image share a number in `groups`."""
+    """`trusted` is a known true class or UNLABELLED. Copies share a number in `groups`."""
     labels = np.where(trusted != UNLABELLED, trusted, given)
     labelled, known = np.flatnonzero(given != UNLABELLED), np.flatnonzero(trusted != UNLABELLED)
     ridge = KernelRidge(
@@ -58,9 +57,8 @@ def weigh(
     dense = np.sort(shuffled[: min(_DENSE_SCORES // classes, 30_000)])
     beliefs = Beliefs(labels.clip(0)[:, None], np.ones((len(labels), 1), np.float32))
 
-    for done in range(settings.rounds):
-        progress((done + 1) / (settings.rounds + 1))
-        targets = Targets(*(torch.tensor(x, device=device) for x in vars(beliefs).values()))
+    def refine(beliefs: Beliefs) -> Beliefs:
+        targets = Targets(*(torch.as_tensor(x, device=device) for x in vars(beliefs).values()))
         everyone, fine, coarse = _candidates(ridge, targets, given, labelled[dense])
         judged = everyone
         if len(labelled) < len(given):
@@ -77,6 +75,11 @@ def weigh(
         beliefs = Beliefs(everyone.classes, everyone.probabilities(weights, slice(None))[:, :-1])
         beliefs.probabilities[labelled] = posterior
         pin(beliefs, known, trusted[known])
+        return beliefs
+
+    for done in range(settings.rounds):
+        progress((done + 1) / (settings.rounds + 1))
+        beliefs = refine(beliefs)
     return beliefs
 
 

@@ -36,9 +36,9 @@ class NoiseModel:
         classes, count = candidates.classes, candidates.class_count
         self.given = classes[:, 0]
         # T is kept for the (true, given) pairs that occur, not as C x C.
-        pairs, pair_of = np.unique(classes * count + classes[:, :1], return_inverse=True)
+        pairs = np.unique(keys := classes * count + classes[:, :1])
         self.true_of, self.given_of = np.divmod(pairs, count)
-        self.pair_of = pair_of.reshape(classes.shape).astype(np.int32)
+        self.pair_of = np.searchsorted(pairs, keys).astype(np.int32)
         self.label_share = np.bincount(self.given, minlength=count) / len(classes)
         self.sample = np.random.default_rng(seed).permutation(len(classes))[:_FITTED_ON]
 

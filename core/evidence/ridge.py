@@ -14,7 +14,7 @@ from torch.nn.functional import normalize
 _KERNEL_SHARPNESS = 2.0  # exp(2 (cosine - 1))
 _PENALTIES = (0.1, 0.3, 1, 3, 10, 30, 100, 300)
 _WIDEST_LINEAR_PART = 2048
-_KEPT_BYTES = 2**29  # of kernel features; the rest is computed again when needed
+_KEPT_BYTES = 2**29  # kernel features that take more are computed again on each pass
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,7 @@ class KernelRidge:
         landmarks: int,
         generator: torch.Generator,
     ) -> None:
-        """`features` are centred. `teachers[i]` is the row whose target stands for i and its copies
-        in the fit, or -1 where none does."""
+        """`teachers[i]` is the row whose target stands for i and its copies, or -1 for none."""
         self.features, self.classes, self.device = features, classes, teachers.device
         count, self.teachers = len(features), teachers.clamp(min=0)
         self.taught = teachers >= 0
@@ -50,6 +49,7 @@ class KernelRidge:
         size = min(2048, 2**22 // classes)
         self.chunks = [slice(start, start + size) for start in range(0, count, size)]
         self.sample = shuffled[: 2 * size]
+        self._origin = self._rows(self.sample).mean(0)
         self.landmarks = self._unit(shuffled[:landmarks])
         self._centre: Tensor | float = 0.0
         self._centre = self._expand(self.sample).mean(0)
@@ -113,8 +113,11 @@ class KernelRidge:
         return spectrum.clamp(min=0).float().to(self.device), basis.float().to(self.device)
 
     def _unit(self, rows: Tensor | slice) -> Tensor:
+        return normalize(self._rows(rows) - self._origin)
+
+    def _rows(self, rows: Tensor | slice) -> Tensor:
         rows = rows.to(self.features.device) if isinstance(rows, Tensor) else rows
-        return normalize(self.features[rows].to(self.device).float())
+        return self.features[rows].to(self.device).float()
 
     def _expand(self, rows: Tensor | slice) -> Tensor:
         unit = self._unit(rows)
@@ -126,7 +129,7 @@ class KernelRidge:
         for number, chunk in enumerate(self.chunks):
             if (rows := self._kept.get(number)) is None:
                 rows = self._expand(chunk)
-                if (number + 1) * rows.nbytes <= _KEPT_BYTES and len(self.chunks) < 200:
+                if len(self.features) * rows[0].nbytes <= _KEPT_BYTES:
                     self._kept[number] = rows
             yield chunk, rows
 
