@@ -23,7 +23,7 @@ from o2utui.runs.folder import Run
 from o2utui.runs.recording import explain, recording
 from o2utui.runs.request import Request, is_first_process
 from o2utui.runs.state import read_state
-from o2utui.runs.verdicts import read_verdicts, trusted_labels
+from o2utui.runs.verdicts import matched, read_verdicts, trusted_labels
 
 if TYPE_CHECKING:
     from o2utui.core.classifier import Classifier
@@ -104,6 +104,14 @@ def _work(request: Request, dataset: Dataset, session: "Session", run: Run | Non
     verdicts = read_verdicts(judged) if judged else []
     reviewed = partial(trusted_labels, verdicts, classes=dataset.classes) if verdicts else None
     found = scan(dataset, request.settings, session, reviewed, then_train=trains)
+    if verdicts:
+        count = len(
+            {verdict for _, verdict in matched(verdicts, found.ranking.ids, found.ranking.digests)}
+        )
+        gone = "" if count == len(verdicts) else " The other images have changed or gone."
+        session.emit(
+            {"type": "note", "text": f"Applied {count:,} of {len(verdicts):,} verdicts.{gone}"}
+        )
     networks, inputs, checked = (
         train(found) if trains else found.networks,
         found.inputs,

@@ -4,6 +4,7 @@ import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
+from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
@@ -25,12 +26,12 @@ class Report:
         theirs = f" Paper: {self.published.scale}." if self.published else ""
         return f"{self.suite.about}, in percent. Ours: {self.scale}.{theirs}"
 
-    def terminal(self) -> Table:
+    def terminal(self) -> Group:
         header, *rows = self._lines()
-        table = Table(*header, title=Text(printable(self.caption)), title_justify="left", box=None)
+        table = Table(*header, box=None)
         for row in rows:
             table.add_row(*row)
-        return table
+        return Group(Text(printable(self.caption)), table)
 
     def write(self, folder: Path) -> list[Path]:
         markdown, csv = (folder / f"{self.suite.name}.{kind}" for kind in ("md", "csv"))

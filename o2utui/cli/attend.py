@@ -39,7 +39,7 @@ def begin(request: Request, out: Path | None, manner: Manner) -> None:
         attend(request, run, manner)
     except UserError:
         # Refused before any work: leave nothing in the way of the corrected command.
-        if is_first_process() and not run.checkpoints_path.exists():
+        if is_first_process() and read_state(run).bad_input and not run.checkpoints_path.exists():
             shutil.rmtree(run.path)
         raise
 

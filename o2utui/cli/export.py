@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from o2utui.cli import flags
+
 _Format = Literal["folders", "csv", "tsv", "jsonl", "parquet", "xlsx", "npz"]
 
 
@@ -24,9 +26,7 @@ def export(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the changes and write nothing.")
     ] = False,
-    data: Annotated[
-        Path | None, typer.Option(help="Where the dataset is now, if it has moved.")
-    ] = None,
+    data: flags.MovedTo = None,
     drop_flagged: Annotated[
         bool, _rule("--drop-flagged", "Leave out flagged images that have no verdict.")
     ] = False,

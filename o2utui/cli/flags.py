@@ -34,6 +34,12 @@ Noise = Annotated[
     str | None,
     _flag(help="Inject sym, sym-all, pair or asym noise.", metavar="KIND:RATE", panel=_DATA),
 ]
+MovedTo = Annotated[
+    Path | None,
+    _flag(
+        "--data", help="Where a run's dataset is now, if it has moved.", metavar="PATH", panel=_DATA
+    ),
+]
 DryRun = Annotated[bool, _flag("--dry-run", help="Only show what would be read.", panel=_DATA)]
 
 Preset = Annotated[

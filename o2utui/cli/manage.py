@@ -7,7 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from o2utui.cli import flags
 
@@ -58,9 +58,7 @@ def stop(run: flags.RunPath = None, as_json: flags.Json = False) -> None:
 
 def resume(
     run: flags.RunPath = None,
-    data: Annotated[
-        str | None, Option(metavar="PATH", help="Where the dataset is now, if it has moved.")
-    ] = None,
+    data: flags.MovedTo = None,
     as_json: flags.Json = False,
     detach: flags.Detach = False,
     foreground: flags.Foreground = False,

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from o2utui.cli import flags
+
 
 def report(
     run: Annotated[Path | None, typer.Argument(help="A run folder. Default: the newest.")] = None,
@@ -12,9 +14,7 @@ def report(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Default: report.html in the run."),
     ] = None,
-    data: Annotated[
-        Path | None, typer.Option(help="Where the dataset is now, if it has moved.")
-    ] = None,
+    data: flags.MovedTo = None,
 ) -> None:
     """Write one HTML file to share. It holds its pictures and needs no network."""
     from o2utui.report import write_report

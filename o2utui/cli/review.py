@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from o2utui.cli import flags
+
 _Queue = Literal["suspects", "unlabelled", "duplicates", "leaks", "outliers"]
 
 
@@ -33,9 +35,7 @@ def review(
         Literal["half-blocks", "kitty", "sixel"],
         typer.Option(help="Half-blocks work everywhere; the others are sharp where supported."),
     ] = "half-blocks",
-    data: Annotated[
-        Path | None, typer.Option(help="Where the dataset is now, if it has moved.")
-    ] = None,
+    data: flags.MovedTo = None,
 ) -> None:
     """Look at the suspects and decide, one key each."""
     from o2utui.core.errors import UserError

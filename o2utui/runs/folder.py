@@ -35,10 +35,9 @@ class Run:
         if out is None:
             stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
             names = (RUNS / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
-            out = next(path for path in names if not path.exists())
-        if out.exists() and (not out.is_dir() or any(out.iterdir())):
+            out = next(filter(_claim, names))
+        elif not _claim(out):
             raise UserError(f"{out} already exists and is never overwritten. Choose another --out.")
-        out.mkdir(parents=True, exist_ok=True)
         run = cls(out)
         run._write_json("config.json", {"format": FORMAT, "created": time.time(), **config})
         return run
@@ -176,6 +175,18 @@ class Run:
     def _write_json(self, name: str, content: object) -> None:
         with replacing(self.path / name, "w") as file:
             json.dump(content, file, indent=1)
+
+
+def _claim(path: Path) -> bool:
+    """Takes a new or empty folder. Of two commands that start together, only one gets it."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        return False
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        (path / "config.json").touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
 
 
 def is_run(path: Path) -> bool:

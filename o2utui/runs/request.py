@@ -12,6 +12,7 @@ from o2utui.core.config import Settings
 from o2utui.core.data import Source, locate
 from o2utui.core.errors import UserError
 from o2utui.core.settings import flatten, from_dict, resolve
+from o2utui.runs.dataset import present_source
 from o2utui.runs.folder import Run, is_run
 
 Command = Literal["scan", "train"]
@@ -48,6 +49,7 @@ class Options(TypedDict, total=False):
     device: str | None
     seed: int | None
     compare: bool | None
+    moved_to: str | Path | None  # --data: where a run's dataset is now
 
 
 @dataclass(frozen=True)
@@ -82,13 +84,19 @@ class Request:
         settings = resolve(base, overrides)
         if settings.compare and command == "scan":
             raise UserError("--compare belongs to `o2u train`.")
+        if "moved_to" in given and parent is None:
+            raise UserError("--data says where a run's dataset is now, so it goes with a RUN.")
         if data is None:
             return cls(command, None, settings)
 
         reading = {name: given[name] for name in Source.__annotations__.keys() & given.keys()}
         if "test" in reading:
             reading["test"] = locate(reading["test"])
-        source = parent.source if parent else Source(path=locate(str(data)))
+        source = (
+            present_source(parent, given.get("moved_to"))
+            if parent
+            else Source(path=locate(str(data)))
+        )
         return cls(command, replace(source, **reading), settings, parent)
 
     @classmethod
