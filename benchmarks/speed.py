@@ -2,8 +2,8 @@
 
 python benchmarks/speed.py DATA [JOB...] [--float32] [--weights FILE]
 
-Jobs: photos, cifar, embeddings, epochs, ceiling, agreement (a GPU's results against the CPU's).
-Without any, all that this machine can run.
+Jobs: photos, cifar, embeddings, o2u_epoch, dst_epoch, ceiling, and agreement (a GPU's results
+against the CPU's). Without any, all that this machine can run.
 """
 
 import argparse
@@ -96,33 +96,25 @@ class Bench:
             np.savez(path, embeddings=vectors, labels=labels, truth=truth)
             self.whole_job(f"50,000 embeddings, {len(classes)} classes", path)
 
-    def epochs(self):
-        count = self.options.count or (20_000 if ON_GPU else 1024)
+    def o2u_epoch(self):
+        changes = "o2u.pretrain.epochs=1 o2u.cycles=1 o2u.cycle_length=3"
+        self.second_epoch("o2u", "paper-o2u-cnn9", "cycles", changes)
+
+    def dst_epoch(self):
+        self.second_epoch("dst", "paper-dst-cifar10", "dst", "dst.warmup=1 dst.epochs=3")
+
+    def second_epoch(self, method, preset, phase, changes):
+        count = self.options.count or (6400 if ON_GPU else 1024)
         images, labels = samples.cifar10_pixels(self.data, count, "rand1")
         np.savez(path := self.scratch / "pixels.npz", images=images, labels=labels)
-        jobs = {
-            "o2u": (
-                "paper-o2u-cnn9",
-                "cycles",
-                "o2u.pretrain.epochs=1 o2u.cycles=1 o2u.cycle_length=2",
-            ),
-            "dst": ("paper-dst-cifar10", "dst", "dst.warmup=1 dst.epochs=3"),
-        }
-        for method, (preset, phase, changes) in jobs.items():
-            flags = [
-                part for change in changes.split() + self.options.set for part in ("--set", change)
-            ]
-            *_, run = self.o2u(path, "--preset", preset, "--remove", 0.1, *flags)
-            events = map(json.loads, (run / "events.jsonl").read_text().splitlines())
-            first, last = (e for e in events if e["type"] == "epoch" and e["phase"] == phase)
-            _, plain = self.timed(PLAIN / "loops.py", method, path)
-            losses = f"loss {last['loss']:.2f} against {plain['loss']:.2f}"
-            report(
-                f"{method} epoch, {count:,} images",
-                last["time"] - first["time"],
-                plain["seconds"],
-                losses,
-            )
+        flags = [f"--set={change}" for change in changes.split()]
+        *_, run = self.o2u(path, "--preset", preset, "--remove", 0.1, *flags)
+        events = map(json.loads, (run / "events.jsonl").read_text().splitlines())
+        first, second, *_ = (e for e in events if e["type"] == "epoch" and e["phase"] == phase)
+        _, plain = self.timed(PLAIN / "loops.py", method, path)
+        losses = f"loss {second['loss']:.2f} against {plain['loss']:.2f}"
+        seconds = second["time"] - first["time"]
+        report(f"{method} epoch, {count:,} images", seconds, plain["seconds"], losses)
 
     def ceiling(self):
         """The embedding phase's arithmetic against one large matrix product."""
@@ -215,9 +207,15 @@ def main():
     parser.add_argument("--float32", action="store_true", help="as on a CPU without bfloat16")
     parser.add_argument("--weights", help="the default backbone's, for a machine with no network")
     parser.add_argument("--count", type=int, help="fewer images, for a quick look")
-    parser.add_argument("--set", action="append", default=[], help="a setting for the epochs")
     options = parser.parse_args()
-    everything = ["agreement"] * ON_GPU + ["photos", "cifar", "embeddings", "epochs", "ceiling"]
+    everything = ["agreement"] * ON_GPU + [
+        "photos",
+        "cifar",
+        "embeddings",
+        "o2u_epoch",
+        "dst_epoch",
+        "ceiling",
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         for job in options.jobs or everything:
             getattr(Bench(options, Path(scratch)), job)()
