@@ -140,9 +140,7 @@ class Bench:
         tokens, width = 257, 384  # ViT-S/14 at 224 px: 12 blocks, the last without its MLP
         operations = 2 * tokens * width * (12 * (12 * width + 2 * tokens) - 8 * width)
         share = speed * operations / max(rates)
-        print(
-            f"| embedding | {speed:,.0f} images/s | {share:.0%} of {max(rates) / 1e12:.2f} TFLOP/s |"
-        )
+        print(f"embedding: {speed:,.0f} images/s, {share:.0%} of {max(rates) / 1e12:.2f} TFLOP/s")
 
     def agreement(self):
         images, labels = samples.cifar10_pixels(self.data, 1000, "rand1")
@@ -169,7 +167,8 @@ class Bench:
 
 def compare_rankings(title, first, second, least=0.95):
     correlation = np.corrcoef(first.order.argsort(), second.order.argsort())[0, 1]
-    flags = f"{first.flagged.sum()} and {second.flagged.sum()} flags, {(first.flagged & second.flagged).sum()} shared"
+    shared = (first.flagged & second.flagged).sum()
+    flags = f"{first.flagged.sum()} and {second.flagged.sum()} flags, {shared} shared"
     print(f"| {title} | rank correlation {correlation:.3f} | {flags} |", flush=True)
     if correlation < least:
         sys.exit(f"The two disagree: expected a correlation of at least {least}.")

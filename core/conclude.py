@@ -42,7 +42,7 @@ class Scores:
 
 
 def combined_score(beliefs: Beliefs, o2u_score: np.ndarray, settings: Evidence) -> np.ndarray:
-    """The held-out log-odds that the label is wrong, moved by O2U-Net's score where there is one."""
+    """The held-out log-odds that the label is wrong, moved by O2U-Net's score if there is one."""
     known = o2u_score[np.isfinite(o2u_score)]
     o2u = np.nan_to_num(o2u_score) / (known.std() + 1e-12) if len(known) else 0
     return beliefs.log_odds + settings.o2u_weight * o2u

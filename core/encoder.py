@@ -52,7 +52,7 @@ class Encoder:
     def __call__(
         self, images: Images, rows: Sequence[int]
     ) -> Iterator[tuple[Sequence[int], np.ndarray, Failures]]:
-        """For each batch in order: its rows, their float32 outputs, and those that are unreadable."""
+        """For each batch in order: its rows, their float32 outputs, and the unreadable ones."""
         parts = [rows[start : start + self.batch] for start in range(0, len(rows), self.batch)]
         threads = torch.get_num_threads()
 

@@ -157,7 +157,7 @@ class Job:
         rank, world = self.hardware.rank, self.hardware.world
         enough_steps = max(_SMALLEST_BATCH, len(order) // self.settings.optimiser.min_steps)
         parts = list(order.split(max(min(self.phases[self._phase].batch, enough_steps), 2 * world)))
-        # Nothing is dropped or padded: a remnant too small to share or normalise joins its neighbour.
+        # Nothing is dropped or padded: a remnant too small to share joins the batch before it.
         if len(parts[-1]) < 2 * world:
             parts[-2:] = [torch.cat(parts[-2:])]
         return self.data.batches([part[rank::world] for part in parts], augment=True)

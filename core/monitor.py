@@ -67,7 +67,7 @@ class Monitor:
         predicted: np.ndarray,
         score: np.ndarray,
     ) -> None:
-        """`sets` for each network; the other arrays are the first network's, a row for each `among`."""
+        """`sets` for each network; the rest are the first network's, a row for each `among`."""
         shown = np.linspace(0, len(among) - 1, min(len(among), _SCATTER_POINTS), dtype=int)
         x, y = points[shown].astype(float).round(3).T.tolist()
         event: Division = {

@@ -136,7 +136,7 @@ class KernelRidge:
 
 def _lift(typical: Tensor, scores: Tensor) -> Tensor:
     """A factor for each class. Shrinkage mutes rare classes most, so each is lifted until its
-    `typical` member scores as others do, unless that would make its chance scores louder than most."""
+    `typical` member scores as others do, unless its chance scores would then stand out."""
     half = typical.clamp(min=0.02).rsqrt()
     chance = (scores - scores.median(0).values).abs().median(0).values + 1e-6
     bearable = (chance * half).quantile(0.5) / chance
