@@ -112,6 +112,8 @@ def print_summary(run: Run) -> None:
     }
     if summary.get("model"):
         steps[f"{command('predict', run)} PATH -o labels.csv"] = "label new images"
+    else:
+        steps[command("train", run)] = "train a classifier, with your verdicts"
     _print_steps(console, steps)
 
 
