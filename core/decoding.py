@@ -40,7 +40,9 @@ def decoded(
     path, store = cache_folder() / name, Store("pixels")
     stored = dict(store.get([name.encode()]))
     record = json.loads(stored[name.encode()]) if stored and path.exists() else None
-    if record is None or record["checksum"] != _checksum(path):
+    # A file may have become readable, as HEIC does once its extra is installed.
+    mended = record and any(not decode(images, size, [row])[1] for row, _ in record["failures"])
+    if record is None or mended or record["checksum"] != _checksum(path):
         record = _write(path, images, len(digests), size, progress)
         store.put([(name.encode(), json.dumps(record).encode())])
     pixels = np.memmap(path, np.uint8, "r", shape=(len(digests), size, size, 3))

@@ -139,7 +139,7 @@ def rerank(
 
     `share` is the error rate where it is known.
     """
-    announce(dataset, replace(settings, method="auto"), session, train=False)
+    announce(dataset, replace(settings, method="auto", compare=False), session, train=False)
     inputs = load_inputs(_with_noise(dataset, settings), settings.model, session)
     labels = _labels(inputs.train, reviewed)
     if not (

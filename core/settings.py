@@ -9,6 +9,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
+import numpy as np
+
 from o2utui.core.config import Settings
 from o2utui.core.errors import UserError
 from o2utui.core.noise import parse_noise
@@ -32,9 +34,7 @@ def resolve(
     preset: str | Settings = "quick", overrides: Mapping[str, Any] | None = None
 ) -> Settings:
     """The preset, then `overrides` by dotted key, with `scale` applied."""
-    overrides = dict(overrides or {})
-    if overrides.keys() & {"model.backbone", "model.image_size"}:
-        overrides.setdefault("model.small_image_size", 0)  # it suits the preset's backbone only
+    overrides = _changes(overrides or {})
     if weights := overrides.get("model.weights"):
         if not Path(weights).is_file():
             raise UserError(f"--weights {weights} is not a file.")
@@ -90,7 +90,14 @@ def _preset_values(name: str) -> dict[str, Any]:
     base = values.pop("extends", None)
     if base is not None and base not in preset_names():
         raise UserError(f"{name} extends {base}, which is not a built-in preset.")
-    return (_preset_values(base) if base else {}) | dict(flatten(values))
+    return (_preset_values(base) if base else {}) | _changes(values)
+
+
+def _changes(values: Mapping[str, Any]) -> dict[str, Any]:
+    changes = {k: v.item() if isinstance(v, np.generic) else v for k, v in flatten(values)}
+    if changes.keys() & {"model.backbone", "model.image_size"}:
+        changes.setdefault("model.small_image_size", 0)  # it suits the default backbone only
+    return changes
 
 
 def _with(section: Any, path: list[str], value: Any, key: str) -> Any:

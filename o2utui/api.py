@@ -1,6 +1,7 @@
 """o2u from Python. Everything here runs in the calling process."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -94,10 +95,12 @@ def _run(
     if not isinstance(data, str | Path):
         if labels is None:
             raise UserError(f"With arrays, give the labels too: {command}(data, labels).")
-        data, dataset = None, from_arrays(data, labels, ids, truth, options.pop("test", None))
+        if isinstance(test := options.pop("test", None), str | Path):
+            raise UserError("With arrays, `test` must be arrays too: test=(data, labels).")
+        placeholders = options.get("unlabelled") or ()
+        data, dataset = None, from_arrays(data, labels, ids, truth, test, unlabelled=placeholders)
     elif not (labels is None and ids is None and truth is None):
         raise UserError("labels, ids and truth go with arrays. For a file, name its columns.")
     request = Request.new(command, data, **options)
-    return execute(
-        request, None if out is None else request.create_run(Path(out)), on_event, dataset
-    )
+    with nullcontext() if out is None else request.new_run(Path(out)) as run:
+        return execute(request, run, on_event, dataset)

@@ -10,9 +10,9 @@ from typing import Any
 
 from o2utui.bench.suites import Suite
 from o2utui.core.config import Settings
-from o2utui.core.data import UNLABELLED, Dataset, Source
+from o2utui.core.data import UNLABELLED, Dataset, Source, split_digests
 from o2utui.core.errors import UserError
-from o2utui.core.noise import inject_noise
+from o2utui.core.noise import inject_noise, parse_noise
 from o2utui.core.settings import flatten, resolve
 from o2utui.runs.folder import Run, is_run
 from o2utui.runs.request import Command, Request
@@ -46,9 +46,10 @@ def run_grid(
         for seed, (row, changes), noise in product(range(seeds), suite.rows.items(), suite.noise)
     }
     results: Results = {}
+    content = _fingerprint(dataset)
     for number, ((row, noise, seed), settings) in enumerate(cells.items(), start=1):
         request = Request(command, source, settings)
-        identity = json.dumps([command, asdict(source), asdict(settings)], sort_keys=True)
+        identity = json.dumps([command, content, asdict(settings)], sort_keys=True)
         path = folder / f"{settings.method}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}"
         run = Run.open(path) if is_run(path) else request.create_run(path)
         if not (run.events_path.exists() and glance(run).status == "done"):
@@ -60,11 +61,20 @@ def run_grid(
     return results
 
 
+def _fingerprint(dataset: Dataset) -> str:
+    """A finished cell is reused only for the very same images and labels."""
+    digest = hashlib.sha256()
+    for split in filter(None, (dataset.train, dataset.val, dataset.test)):
+        for array in (split_digests(split, range(len(split.ids))), split.labels, split.truth):
+            digest.update(b"" if array is None else array.tobytes())
+    return digest.hexdigest()
+
+
 def _settings(
     dataset: Dataset, preset: str, changes: dict[str, Any], noise: str, seed: int
 ) -> Settings:
     """The papers' conditions: all but `auto` are told the noise rate."""
-    conditions: dict[str, Any] = {"seed": seed, "checks": False}
+    conditions: dict[str, Any] = {"seed": seed, "checks": False, "noise": None}
     labels, truth = dataset.train.labels, dataset.train.truth
     if noise != "none":
         conditions["noise"] = noise
@@ -75,4 +85,13 @@ def _settings(
     if truth is not None and changes.get("method") != "auto":
         known = (labels != UNLABELLED) & (truth != UNLABELLED)
         conditions["remove"] = float((labels != truth)[known].mean())
+    if changes.get("method") == "dividemix" and noise != "none":
+        conditions["dst.unlabelled_weight"] = _dividemix_weight(noise, len(dataset.classes))
     return resolve(preset, conditions | changes)
+
+
+def _dividemix_weight(noise: str, classes: int) -> float:
+    """Its paper tunes this to each setting, and the wrong one costs it several points."""
+    kind, rate = parse_noise(noise)
+    light, heavy = (0, 25) if classes < 100 else (25, 150)
+    return light if rate <= 0.2 or kind in ("asym", "pair") else heavy

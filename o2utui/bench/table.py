@@ -13,6 +13,8 @@ from o2utui.bench.suites import Published, Suite
 from o2utui.core.files import replacing, write_csv
 from o2utui.ui.text import printable
 
+_TOLD = "As in the papers, every method but auto is told the noise rate."
+
 
 @dataclass(frozen=True)
 class Report:
@@ -24,7 +26,7 @@ class Report:
     @property
     def caption(self) -> str:
         theirs = f" Paper: {self.published.scale}." if self.published else ""
-        return f"{self.suite.about}, in percent. Ours: {self.scale}.{theirs}"
+        return f"{self.suite.about}, in percent. Ours: {self.scale}. {_TOLD}{theirs}"
 
     def terminal(self) -> Group:
         header, *rows = self._lines()

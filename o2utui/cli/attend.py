@@ -1,7 +1,6 @@
 """Seeing a run through: the dashboard, plain progress, JSON, or not at all."""
 
 import json
-import shutil
 import sys
 import time
 from contextlib import suppress
@@ -34,14 +33,8 @@ def on_terminal() -> bool:
 
 
 def begin(request: Request, out: Path | None, manner: Manner) -> None:
-    run = request.create_run(out)
-    try:
+    with request.new_run(out) as run:
         attend(request, run, manner)
-    except UserError:
-        # Refused before any work: leave nothing in the way of the corrected command.
-        if is_first_process() and read_state(run).bad_input and not run.checkpoints_path.exists():
-            shutil.rmtree(run.path)
-        raise
 
 
 def attend(request: Request, run: Run, manner: Manner) -> None:

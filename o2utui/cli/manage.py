@@ -59,13 +59,14 @@ def stop(run: flags.RunPath = None, as_json: flags.Json = False) -> None:
 def resume(
     run: flags.RunPath = None,
     data: flags.MovedTo = None,
+    test: flags.Test = None,
     as_json: flags.Json = False,
     detach: flags.Detach = False,
     foreground: flags.Foreground = False,
 ) -> None:
     """Go on with a run that was stopped, killed or failed."""
     from o2utui.cli.attend import Manner, attend, show_status
-    from o2utui.runs.dataset import present_source
+    from o2utui.runs.dataset import source_to_train_on
     from o2utui.runs.folder import Run
     from o2utui.runs.request import Request, is_first_process
     from o2utui.runs.state import read_state
@@ -74,8 +75,8 @@ def resume(
     if read_state(opened).status == "done":
         show_status(opened, as_json)
         return
-    source = present_source(opened, data)
-    if data is not None and is_first_process():
+    source = source_to_train_on(opened, data, test)
+    if source != opened.source and is_first_process():
         with opened.lock():
             opened.update_config(source=asdict(source))
     attend(replace(Request.of(opened), source=source), opened, Manner(as_json, detach, foreground))
@@ -108,5 +109,5 @@ def presets(
             print(f"{each:{width}}  {preset_text(each).splitlines()[0].removeprefix('# ')}")
         return
     print(*takewhile(lambda line: line.startswith("#"), preset_text(name).splitlines()), sep="\n")
-    for key, value in flatten(asdict(resolve(name))):
+    for key, value in flatten(asdict(resolve(name, {"scale": 1.0}))):
         print(f"# {key} is not set" if value is None else f"{key} = {json.dumps(value)}")

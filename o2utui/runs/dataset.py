@@ -52,6 +52,14 @@ def present_source(run: Run, moved_to: str | Path | None = None, with_test: bool
     return source
 
 
+def source_to_train_on(run: Run, moved_to: str | Path | None, test: str | None) -> Source:
+    """Unlike a review, training must not lose its test set without a word."""
+    source, wanted = present_source(run, moved_to), run.source.test
+    if test is None and wanted and not source.test:
+        raise UserError(f"The test set is no longer at {wanted}. Say where it is with --test.")
+    return source if test is None else replace(source, test=locate(test))
+
+
 def _exists(path: str) -> bool:
     return path in NAMES or Path(path).exists()
 

@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from pathlib import Path
@@ -12,8 +13,9 @@ from o2utui.core.config import Settings
 from o2utui.core.data import Source, locate
 from o2utui.core.errors import UserError
 from o2utui.core.settings import flatten, from_dict, resolve
-from o2utui.runs.dataset import present_source
+from o2utui.runs.dataset import source_to_train_on
 from o2utui.runs.folder import Run, is_run
+from o2utui.runs.state import read_state
 
 Command = Literal["scan", "train"]
 _LIBRARIES = ("o2utui", "torch", "timm", "scikit-learn", "numpy", "pillow")
@@ -90,13 +92,13 @@ class Request:
             return cls(command, None, settings)
 
         reading = {name: given[name] for name in Source.__annotations__.keys() & given.keys()}
-        if "test" in reading:
-            reading["test"] = locate(reading["test"])
-        source = (
-            present_source(parent, given.get("moved_to"))
-            if parent
-            else Source(path=locate(str(data)))
-        )
+        test = reading.pop("test", None)
+        if not isinstance(test, str | None):
+            raise UserError("With data on disk, `test` must be a path too.")
+        if parent:
+            source = source_to_train_on(parent, given.get("moved_to"), test)
+        else:
+            source = Source(path=locate(str(data)), test=test and locate(test))
         return cls(command, replace(source, **reading), settings, parent)
 
     @classmethod
@@ -105,6 +107,18 @@ class Request:
         return cls(
             config["command"], config["source"] and run.source, from_dict(config["settings"])
         )
+
+    @contextmanager
+    def new_run(self, out: Path | None) -> Iterator[Run]:
+        """A run that is refused before any work is removed, so that `out` is free to try again."""
+        run = self.create_run(out)
+        try:
+            yield run
+        except UserError:
+            unused = not run.checkpoints_path.exists()
+            if is_first_process() and unused and read_state(run).bad_input:
+                shutil.rmtree(run.path)
+            raise
 
     def create_run(self, out: Path | None) -> Run:
         if process_count() > 1 and out is None:

@@ -9,6 +9,7 @@ import o2utui
 from o2utui.runs import launch
 from o2utui.runs.folder import Run
 from o2utui.runs.verdicts import Verdict, add_verdicts
+from o2utui.worker import rerank
 
 
 def test_scan_status_and_runs_agree(o2u, blobs_file, tmp_path):
@@ -105,3 +106,31 @@ def test_heavy_libraries_stay_unloaded(blobs_file, tmp_path, arguments, absent):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "o2utui" in loaded and not loaded & set(absent)
+
+
+def test_bench_does_not_reuse_cells_of_other_data(o2u, blobs, blobs_file):
+    command = ["bench", blobs_file, "--methods", "ce", "--noise", "sym:0.2", "--seeds", 1]
+    o2u(*command)
+    np.savez(blobs_file, **dict(zip(("embeddings", "labels"), blobs(seed=5), strict=True)))
+    assert "1/1" in o2u(*command).stderr
+
+
+def test_a_separate_test_set_is_never_lost_silently(blobs, tmp_path):
+    for seed, name in enumerate(("data.npz", "test.npz")):
+        embeddings, labels = blobs(seed=seed)
+        np.savez(tmp_path / name, embeddings=embeddings, labels=labels)
+    run = tmp_path / "run"
+    o2utui.train(tmp_path / "data.npz", test=tmp_path / "test.npz", compare=True, out=run)
+    moved = (tmp_path / "test.npz").rename(tmp_path / "moved.npz")
+    rerank(Run(run))  # which needs no test set
+    with pytest.raises(o2utui.UserError, match="--test"):
+        o2utui.train(run)
+    assert o2utui.train(run, test=moved).summary["test_accuracy"] > 0.95
+
+
+def test_the_api_takes_placeholders_and_frees_out_after_a_refusal(blobs, tmp_path):
+    embeddings, labels = blobs()
+    options = {"unlabelled": ["2"], "seed": np.int64(1), "out": tmp_path / "run"}
+    with pytest.raises(o2utui.UserError, match="holds embeddings"):
+        o2utui.scan(embeddings, labels, preset="cnn", **options)
+    assert o2utui.scan(embeddings, labels, **options).summary["unlabelled"] == 150
