@@ -23,7 +23,7 @@ PHASES = ("embed", "cycles", "warm-up", "dst", "cross-fit")
 def main(data, scratch):
     images, labels = samples.cifar10_pixels(data, 1200, "rand1")
     np.savez(scratch / "data.npz", images=images, labels=labels)
-    options = {"backbone": "resnet18.a1_in1k", "image_size": 48, "device": "cpu"}
+    options = {"backbone": "resnet18.a1_in1k", "image_size": 64, "device": "cpu"}
     request = Request.new("scan", scratch / "data.npz", **options)
 
     def fresh(name):
@@ -36,9 +36,12 @@ def main(data, scratch):
     for number in range(20):
         phase, run = PHASES[number % len(PHASES)], fresh(str(number))
         worker, tail = launch.start(run), EventTail(run)
-        while phase not in tail.poll().phase_seconds and worker.poll() is None:
+        # A phase's first step only says that it has begun: embedding then waits for timm.
+        while worker.poll() is None and not (
+            phase in (state := tail.poll()).phase_seconds and (phase != "embed" or state.progress)
+        ):
             time.sleep(0.005)
-        time.sleep(random.uniform(0, lengths[phase]) + 2 * (phase == "embed"))  # timm's import
+        time.sleep(random.uniform(0, 0.8 if phase == "embed" else 0.7 * lengths[phase]))
         worker.kill()
         worker.wait()
         state = read_state(run)
