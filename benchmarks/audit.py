@@ -15,11 +15,11 @@ from pathlib import Path
 import numpy as np
 
 import o2utui
-from o2utui.core import audit
 from o2utui.core.metrics import f1, precision_at
 from o2utui.core.ranking import Ranking
+from o2utui.runs import error_rate as audit
 from o2utui.runs import launch
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
 from o2utui.ui.review.queues import Selection
 from o2utui.ui.review.state import Review
 
@@ -57,9 +57,11 @@ def rerank(review: Review) -> None:
     review.adopt(review.run.read_ranking())
 
 
-def compare_reranking(run: Run, selection: Selection, count: int) -> str:
+def compare_reranking(run: RunFolder, selection: Selection, count: int) -> str:
     """The same verdicts with and without a re-rank, judged on the images that have none."""
-    copy = Run(shutil.copytree(run.path, run.path.with_name(f"{run.path.name}-{selection.queue}")))
+    copy = RunFolder(
+        shutil.copytree(run.path, run.path.with_name(f"{run.path.name}-{selection.queue}"))
+    )
     review = Review(copy, selection)
     judge(review, count)
     if review.audit:
@@ -91,7 +93,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         for column in options.labels:
-            run = Run(Path(folder, column))
+            run = RunFolder(Path(folder, column))
             o2utui.scan(data, label_column=column, truth_column=truth, out=run.path)
             print(f"{column}: {repeat_audit(run.read_ranking(), options.verdicts, options.draws)}")
             for selection in Selection(), Selection("audit", size=options.verdicts):

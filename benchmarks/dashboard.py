@@ -21,7 +21,7 @@ from statistics import median
 
 import numpy as np
 
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
 from o2utui.runs.state import EventTail
 
 O2U = str(Path(sys.executable).with_name("o2u"))
@@ -46,7 +46,7 @@ class Terminal:
 
 
 @contextmanager
-def watching(run: Run) -> Iterator[Terminal]:
+def watching(run: RunFolder) -> Iterator[Terminal]:
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(ours, SIZE)
     process = subprocess.Popen(
@@ -65,13 +65,13 @@ def watching(run: Run) -> Iterator[Terminal]:
         os.close(theirs)
 
 
-def scan(data: Path, out: Path, *options: str) -> Run:
+def scan(data: Path, out: Path, *options: str) -> RunFolder:
     command = [O2U, "scan", data, "--truth-column", "truth", "--out", out, "--detach", *options]
     subprocess.run(command, check=True, capture_output=True)
-    return Run.open(out)
+    return RunFolder.open(out)
 
 
-def work_seconds(run: Run, terminal: Terminal | None = None) -> float:
+def work_seconds(run: RunFolder, terminal: Terminal | None = None) -> float:
     """Waits for the end of the run, meanwhile taking what the dashboard sends."""
     tail = EventTail(run)
     while (state := tail.poll()).active:
@@ -81,26 +81,26 @@ def work_seconds(run: Run, terminal: Terminal | None = None) -> float:
     return state.seconds
 
 
-def paint_seconds(run: Run) -> float:
+def paint_seconds(run: RunFolder) -> float:
     began = time.monotonic()
     with watching(run) as terminal:
         terminal.read(30, until=LAST_TO_PAINT)
         return time.monotonic() - began
 
 
-def idle_bytes(run: Run, seconds: float = 10) -> int:
+def idle_bytes(run: RunFolder, seconds: float = 10) -> int:
     with watching(run) as terminal:
         terminal.read(30, until=LAST_TO_PAINT)
         terminal.read(3)
         return len(terminal.read(seconds))
 
 
-def stretched(run: Run, out: Path, events: int) -> Run:
+def stretched(run: RunFolder, out: Path, events: int) -> RunFolder:
     """An unfinished copy, each of whose steps is repeated until the log has `events` lines."""
     lines = run.events_path.read_text().splitlines(keepends=True)[:-1]
     is_step = [json.loads(line)["type"] == "step" for line in lines]
     copies = events // sum(is_step) + 1
-    copy = Run.create(out, "", run.config)
+    copy = RunFolder.create(out, "", run.config)
     repeated = (line * copies if step else line for line, step in zip(lines, is_step, strict=True))
     copy.events_path.write_text("".join(repeated))
     return copy

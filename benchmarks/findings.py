@@ -18,9 +18,9 @@ import numpy as np
 from PIL import Image, ImageOps
 
 import o2utui
-from o2utui.core.data import Split
-from o2utui.core.findings import check
-from o2utui.runs.folder import Run
+from o2utui.core.dataset import Split
+from o2utui.findings.search import search as check
+from o2utui.runs.folder import RunFolder
 from o2utui.runs.state import read_state
 
 COPIES, LEAKS, FOREIGN = 25, 5, 20  # the first two, of each kind
@@ -77,7 +77,7 @@ def detection(data: Path, seed: int) -> None:
         folder, out = Path(scratch, "data"), Path(scratch, "run")
         plant(data, folder, np.random.default_rng(seed))
         findings = o2utui.scan(folder, out=out).findings
-        state = read_state(Run(out))
+        state = read_state(RunFolder(out))
     for kind, each in ("duplicate", COPIES), ("leak", LEAKS):
         pairs = [(f.id, f.other_id) for f in findings if f.kind == kind]
         found = Counter(planted_kind(*pair) for pair in pairs)

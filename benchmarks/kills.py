@@ -13,18 +13,18 @@ import numpy as np
 import samples
 
 from o2utui.runs import launch
-from o2utui.runs.request import Request
+from o2utui.runs.spec import RunSpec
 from o2utui.runs.state import EventTail, read_state
 from o2utui.worker import execute
 
-PHASES = ("embed", "cycles", "warm-up", "dst", "cross-fit")
+PHASES = ("embed", "cycles", "warm-up", "dst", "evidence")
 
 
 def main(data, scratch):
     images, labels = samples.cifar10_pixels(data, 1200, "rand1")
     np.savez(scratch / "data.npz", images=images, labels=labels)
     options = {"backbone": "resnet18.a1_in1k", "image_size": 64, "device": "cpu"}
-    request = Request.new("scan", scratch / "data.npz", **options)
+    request = RunSpec.new("scan", scratch / "data.npz", **options)
 
     def fresh(name):
         os.environ["O2U_CACHE"] = str(scratch / f"cache-{name}")

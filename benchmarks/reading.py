@@ -15,8 +15,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from o2utui.core.data import Source, from_arrays, read_dataset, split_digests
-from o2utui.core.data.decode import decode
+from o2utui.core.dataset import split_digests
+from o2utui.data import from_arrays, read_dataset
+from o2utui.data.decode import decode
+from o2utui.data.origin import Source
 
 FILES, CLASSES, ROWS, WIDTH = 200_000, 5_000, 1_000_000, 384
 

@@ -26,14 +26,16 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from o2utui.core.data import Source, read_dataset, split_digests
+from o2utui.core.dataset import split_digests
 from o2utui.core.ranking import Ranking
-from o2utui.runs.folder import Run
+from o2utui.data import read_dataset
+from o2utui.data.origin import Source
+from o2utui.runs.folder import RunFolder
 
 ESCAPES = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
 
 
-def random_run(data: Path, out: Path) -> Run:
+def random_run(data: Path, out: Path) -> RunFolder:
     source = Source(path=str(data.resolve()))
     dataset = read_dataset(source)
     train, classes, rng = dataset.train, len(dataset.classes), np.random.default_rng(0)
@@ -60,7 +62,7 @@ def random_run(data: Path, out: Path) -> Run:
         "source": asdict(source),
         "classes": dataset.classes,
     }
-    run = Run.create(out, "benchmark", config)
+    run = RunFolder.create(out, "benchmark", config)
     run.write_ranking(ranking)
     return run
 
@@ -83,7 +85,7 @@ def a_million(path: Path) -> Path:
 
 
 @contextmanager
-def reviewing(run: Run, columns: int, rows: int, colours: str) -> Iterator[int]:
+def reviewing(run: RunFolder, columns: int, rows: int, colours: str) -> Iterator[int]:
     run.verdicts_path.unlink(missing_ok=True)
     terminal, device = pty.openpty()
     fcntl.ioctl(device, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
@@ -110,7 +112,7 @@ def last_output(terminal: int, marker: bytes, quiet: float) -> float:
             return last
 
 
-def measure(run: Run, size: tuple[int, int], colours: str, keys: int, pause: float) -> str:
+def measure(run: RunFolder, size: tuple[int, int], colours: str, keys: int, pause: float) -> str:
     with reviewing(run, *size, colours) as terminal:
         start = time.perf_counter()
         opening = last_output(terminal, b"Suspects  1 of", quiet=3) - start

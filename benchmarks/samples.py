@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from o2utui.core.config import Model
-from o2utui.core.data import Source, read_dataset, split_digests, square
-from o2utui.core.embed import Embedder, sized_for
-from o2utui.core.hardware import use_hardware
+from o2utui.core.dataset import split_digests, square
+from o2utui.core.engine.hardware import use_hardware
+from o2utui.core.inputs.embeddings import Embedder, sized_for
+from o2utui.core.settings import Model
+from o2utui.data import read_dataset
+from o2utui.data.origin import Source
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 CROWD_LABELS = ("aggre", "rand1", "worst")

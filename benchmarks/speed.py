@@ -21,9 +21,10 @@ import samples
 import torch
 
 import o2utui
-from o2utui.core.data import Source, read_dataset
-from o2utui.core.hardware import use_hardware
+from o2utui.core.engine.hardware import use_hardware
 from o2utui.core.noise import inject_noise
+from o2utui.data import read_dataset
+from o2utui.data.origin import Source
 
 PLAIN = Path(__file__).parent / "plain"
 ON_GPU = torch.cuda.is_available()

@@ -1,10 +1,11 @@
 """Label noise, injected once from a seed, as the papers define it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from o2utui.core.data.dataset import UNLABELLED
+from o2utui.core.dataset import UNLABELLED, Dataset
 from o2utui.core.errors import UserError
 
 KINDS = ("sym", "sym-all", "pair", "asym")
@@ -30,7 +31,7 @@ def parse_noise(text: str) -> tuple[str, float]:
     except ValueError:
         pass
     raise UserError(
-        f"--noise {text}: give a kind ({', '.join(KINDS)}) and a rate from 0 to 1, as in sym:0.2."
+        f"`noise` {text}: give a kind ({', '.join(KINDS)}) and a rate from 0 to 1, as in sym:0.2."
     )
 
 
@@ -56,6 +57,16 @@ def inject_noise(labels: np.ndarray, classes: Sequence[str], noise: str, seed: i
     noisy = labels.copy()
     noisy[known] = np.where(chosen, moved, clean)
     return noisy
+
+
+def with_noise(dataset: Dataset, noise: str | None, seed: int) -> Dataset:
+    """The training labels spoiled, and the old ones kept as the truth."""
+    if noise is None:
+        return dataset
+    train = dataset.train
+    noisy = inject_noise(train.labels, dataset.classes, noise, seed)
+    truth = train.labels if train.truth is None else train.truth
+    return replace(dataset, train=replace(train, labels=noisy, truth=truth))
 
 
 def _look_alikes(classes: Sequence[str]) -> np.ndarray:

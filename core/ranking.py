@@ -3,12 +3,28 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
 
 import numpy as np
 
-from o2utui.core.data.dataset import UNLABELLED
+from o2utui.core.dataset import UNLABELLED
 from o2utui.core.events import Suspects
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    """Each image's likeliest true classes. A labelled image's own label is the first."""
+
+    candidates: np.ndarray  # [N, K]
+    probabilities: np.ndarray  # [N, K]
+
+    def take(self, rows: np.ndarray | slice) -> "Beliefs":
+        return Beliefs(self.candidates[rows], self.probabilities[rows])
+
+    @property
+    def log_odds(self) -> np.ndarray:
+        """That the label is wrong."""
+        wrong, right = self.probabilities[:, 1:].sum(1), self.probabilities[:, 0]
+        return np.log(wrong + 1e-30, dtype=float) - np.log(right + 1e-30, dtype=float)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,12 +88,3 @@ def list_suspects(
         ],
         "pairs": [(classes[a], classes[b], count) for (a, b), count in pairs.most_common(15)],
     }
-
-
-class Finding(NamedTuple):
-    """`id` is a training image; `other_id` is its copy, in the test or val split for a leak."""
-
-    kind: Literal["duplicate", "leak", "outlier"]
-    id: str
-    other_id: str  # empty for an outlier
-    score: float  # 0 to 1, higher is surer

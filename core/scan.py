@@ -1,230 +1,183 @@
-"""The scan: load, check, run the method, weigh the evidence, rank."""
+"""The scan: run the method, weigh the held-out evidence, rank."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from o2utui.core.batches import Batch, Samples
-from o2utui.core.checks import Checked, run_checks
-from o2utui.core.conclude import (
-    Labels,
-    Scores,
-    combined_score,
-    emptied_classes,
-    expected_errors,
-    rank,
-)
-from o2utui.core.config import Settings
-from o2utui.core.data import UNLABELLED, Dataset
-from o2utui.core.engine import Job
+from o2utui.core.dataset import UNLABELLED, Labels
+from o2utui.core.engine.batches import Batch, Samples
+from o2utui.core.engine.learner import Learner, mean_logits
+from o2utui.core.engine.monitor import Monitor
+from o2utui.core.engine.runtime import Runtime
+from o2utui.core.engine.schedules import Phase
+from o2utui.core.engine.trainer import Trainer
 from o2utui.core.errors import UserError
-from o2utui.core.evidence import Beliefs, shortlist, weigh
-from o2utui.core.inputs import Inputs, Loaded, load_inputs
-from o2utui.core.learner import Learner, mean_logits
-from o2utui.core.methods import METHODS
-from o2utui.core.monitor import Monitor
-from o2utui.core.noise import inject_noise
-from o2utui.core.plan import announce, needs_evidence
-from o2utui.core.ranking import Ranking
-from o2utui.core.session import Session
-from o2utui.core.summary import data_event
+from o2utui.core.evidence import shortlist, weigh
+from o2utui.core.flags import Scores, emptied_classes, expected_errors, rank
+from o2utui.core.inputs.loading import Inputs
+from o2utui.core.methods import METHODS, auto
+from o2utui.core.methods.base import Outcome
+from o2utui.core.methods.timetable import needs_evidence
+from o2utui.core.ranking import Beliefs, Ranking
+from o2utui.core.settings import Settings
 
-# ids and digests -> the class that a reviewer vouched for in each, and whether it is excluded
-Reviewed = Callable[[list[str], np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+@dataclass(frozen=True)
+class Case:
+    """What is to be judged, and by which settings."""
+
+    inputs: Inputs
+    labels: Labels
+    groups: np.ndarray  # [N] copies of one training image share a number
+    settings: Settings
+    runtime: Runtime
 
 
 @dataclass(frozen=True)
 class Scan:
     ranking: Ranking
-    checked: Checked
-    inputs: Inputs
     # What training goes on from.
-    job: Job
-    trained: np.ndarray  # which entries of the ranking are the job's samples
+    trainer: Trainer
     networks: list[Learner]
     beliefs: Beliefs
 
 
-def scan(
-    dataset: Dataset,
-    settings: Settings,
-    session: Session,
-    reviewed: Reviewed | None = None,
-    then_train: bool = False,
-) -> Scan:
-    phases = announce(dataset, settings, session, then_train)
-    noisy = _with_noise(dataset, settings)
-    inputs = load_inputs(noisy, settings.model, session)
-    train, classes = inputs.train, dataset.classes
-    labels = _labels(train, reviewed)
-    session.emit(data_event(dataset, labels.given, len(inputs.skipped)))
-    _refuse_if_changed(train, labels, session)
-    checked = run_checks(inputs, session, settings.checks)
+def scan(case: Case, phases: dict[str, Phase]) -> Scan:
+    settings, labels, method = case.settings, case.labels, METHODS[case.settings.method]
+    everyone = case.inputs.samples("train", labels.training)
+    trainer = _trainer(case, everyone, phases)
+    outcome = method.run(trainer)
+    scores, features = _scores(outcome, labels), everyone.stored
+    if not settings.model.frozen:
+        first = outcome.networks[0]
+        features = trainer.infer(lambda batch: first.features(batch.view()).half(), everyone).cpu()
+        case.runtime.checkpoints.save("features", features)
 
-    trained = np.flatnonzero(labels.training != UNLABELLED)
-    everyone = inputs.samples("train", labels.training)
-    validation, watched = (
-        inputs.held_out("val"),
-        settings.train.settle or settings.o2u.pretrain.settle,
+    evidence = _weigh(case, features) if needs_evidence(settings) else None
+    if method.combine and evidence:
+        beliefs = evidence
+        scores = replace(scores, score=method.combine(beliefs, scores.o2u_score, settings))
+    else:
+        beliefs = _own_beliefs(trainer, outcome.networks, everyone, labels.given)
+    ranking = _rank(case, scores, beliefs, evidence, settings.remove)
+    if emptied := emptied_classes(ranking):
+        case.runtime.note(f"Every image is flagged in: {', '.join(emptied[:20])}.")
+    case.runtime.emit(ranking.suspects())
+    return Scan(ranking, trainer, outcome.networks, beliefs)
+
+
+def rerank(case: Case, old: Ranking, share: float | None) -> Ranking:
+    """Weighs the evidence again with reviewers' labels as certain. No network trains.
+
+    `share` is the error rate where it is known.
+    """
+    frozen, checkpoints = case.settings.model.frozen, case.runtime.checkpoints
+    features = case.inputs.samples("train").stored if frozen else checkpoints.load("features")
+    if features is None:
+        raise UserError("The run's saved features are gone, so it cannot be re-ranked.")
+    beliefs = _weigh(case, features)
+    score = auto.combine(beliefs, old.o2u_score, case.settings)
+    return _rank(
+        case, Scores(score, old.o2u_score, old.state, old.labelled), beliefs, beliefs, share
     )
-    job = Job(
-        settings=settings,
-        session=session,
+
+
+def refuse_if_changed(inputs: Inputs, labels: Labels, runtime: Runtime) -> None:
+    """Checkpoints hold a value for each sample, which must not pass to another."""
+    now = hashlib.sha256(inputs.train.digests.tobytes() + labels.training.tobytes()).hexdigest()
+    if runtime.checkpoints.load("dataset") not in (None, now):
+        raise UserError("The images or labels have changed since this run began. Start a new one.")
+    runtime.checkpoints.save("dataset", now)
+
+
+def test_samples(case: Case) -> Samples | None:
+    """The test split, or else a validation split that steers nothing."""
+    spare = None if case.settings.settles else case.inputs.held_out("val")
+    return case.inputs.held_out("test") or spare
+
+
+def _trainer(case: Case, everyone: Samples, phases: dict[str, Phase]) -> Trainer:
+    inputs, trained = case.inputs, case.labels.trained
+    split = inputs.train.split
+    monitor = Monitor(
+        case.runtime.emit,
+        ids=[split.ids[i] for i in trained],
+        classes=inputs.classes,
+        given=case.labels.training[trained],
+        truth=None if split.truth is None else split.truth[trained],
+        test=test_samples(case),
+    )
+    return Trainer(
+        settings=case.settings,
+        runtime=case.runtime,
         phases=phases,
         data=everyone.subset(torch.from_numpy(trained)),
-        classes=len(classes),
-        make_network=lambda: inputs.network(len(classes)),
-        validation=validation,
-        monitor=Monitor(
-            session.emit,
-            ids=[train.split.ids[i] for i in trained],
-            classes=classes,
-            given=labels.training[trained],
-            truth=None if labels.truth is None else labels.truth[trained],
-            test=inputs.held_out("test") or (None if watched else validation),
-        ),
+        classes=len(inputs.classes),
+        make_network=inputs.network_factory(),
+        validation=inputs.held_out("val") if case.settings.settles else None,
+        show=monitor.window(),
     )
-    outcome = METHODS[settings.method].run(job)
 
+
+def _scores(outcome: Outcome, labels: Labels) -> Scores:
     def spread(values: Tensor | None, blank: np.generic) -> np.ndarray:
         whole = np.full(len(labels.given), blank)
-        whole[trained] = blank if values is None else values.cpu().numpy()
+        whole[labels.trained] = blank if values is None else values.cpu().numpy()
         return whole
 
-    scores = Scores(
+    return Scores(
         spread(outcome.score, np.float64("nan")),
         spread(outcome.o2u_score, np.float32("nan")),
         spread(outcome.state, np.int8(-1)),
         spread(outcome.may_flag, np.True_),
     )
-    features = everyone.stored
-    if not settings.model.frozen:
-        first = outcome.networks[0]
-        features = job.infer(lambda batch: first.features(batch.view()).half(), everyone).cpu()
-        session.checkpoints.save("features", features)
-    if needs_evidence(settings):
-        beliefs = _weigh(features, labels, checked, len(classes), settings, session)
-        count = expected_errors(beliefs, labels)
-    if settings.remove is not None:
-        count = round(settings.remove * (labels.given != UNLABELLED).sum())
-    if settings.method == "auto":
-        score = combined_score(beliefs, scores.o2u_score, settings.evidence)
-        scores = replace(scores, score=score)
-    else:
-        beliefs = _own_beliefs(job, outcome.networks, everyone, labels.given)
-
-    exactly = settings.remove is not None
-    ranking = rank(train, classes, labels, scores, beliefs, count=count, exactly=exactly)
-    if emptied := emptied_classes(ranking):
-        session.emit(
-            {"type": "note", "text": f"Every image is flagged in: {', '.join(emptied[:20])}."}
-        )
-    session.emit(ranking.suspects())
-    return Scan(ranking, checked, inputs, job, trained, outcome.networks, beliefs)
 
 
-def rerank(
-    dataset: Dataset,
-    settings: Settings,
-    session: Session,
-    old: Ranking,
-    reviewed: Reviewed,
-    share: float | None,
-) -> Ranking:
-    """Weighs the evidence again with reviewers' labels as certain. No network trains.
-
-    `share` is the error rate where it is known.
-    """
-    announce(dataset, replace(settings, method="auto", compare=False), session, train=False)
-    inputs = load_inputs(_with_noise(dataset, settings), settings.model, session)
-    labels = _labels(inputs.train, reviewed)
-    if not (
-        np.array_equal(inputs.train.digests, old.digests) and (labels.given == old.given).all()
-    ):
-        raise UserError("The dataset has changed since the scan, so it cannot be re-ranked.")
-    frozen = settings.model.frozen
-    features = inputs.samples("train").stored if frozen else session.checkpoints.load("features")
-    if features is None:
-        raise UserError("The run's saved features are gone, so it cannot be re-ranked.")
-    checked = run_checks(inputs, session, settings.checks)
-    beliefs = _weigh(features, labels, checked, len(old.classes), settings, session)
-    score = combined_score(beliefs, old.o2u_score, settings.evidence)
-    scores = Scores(score, old.o2u_score, old.state, old.labelled)
-    count = expected_errors(beliefs, labels) if share is None else round(share * old.labelled.sum())
-    return rank(
-        inputs.train, old.classes, labels, scores, beliefs, count=count, exactly=share is not None
-    )
-
-
-def _with_noise(dataset: Dataset, settings: Settings) -> Dataset:
-    if settings.noise is None:
-        return dataset
-    train = dataset.train
-    noisy = inject_noise(train.labels, dataset.classes, settings.noise, settings.seed)
-    truth = train.labels if train.truth is None else train.truth
-    return replace(dataset, train=replace(train, labels=noisy, truth=truth))
-
-
-def _labels(train: Loaded, reviewed: Reviewed | None) -> Labels:
-    split = train.split
-    nothing = np.full(len(split.ids), UNLABELLED), np.zeros(len(split.ids), bool)
-    labels = Labels(
-        split.labels, *(reviewed(split.ids, train.digests) if reviewed else nothing), split.truth
-    )
-    if (labels.voting != UNLABELLED).sum() < 4:
-        raise UserError(
-            "The verdicts exclude nearly every image, which leaves nothing to learn from."
-        )
-    return labels
-
-
-def _refuse_if_changed(train: Loaded, labels: Labels, session: Session) -> None:
-    """Checkpoints hold a value for each sample, which must not pass to another."""
-    now = hashlib.sha256(train.digests.tobytes() + labels.training.tobytes()).hexdigest()
-    if session.checkpoints.load("dataset") not in (None, now):
-        raise UserError("The images or labels have changed since this run began. Start a new one.")
-    session.checkpoints.save("dataset", now)
-
-
-def _weigh(
-    features: Tensor,
-    labels: Labels,
-    checked: Checked,
-    classes: int,
-    settings: Settings,
-    session: Session,
-) -> Beliefs:
-    session.begin("cross-fit")
-    with session.hardware.fast_matmul():
-        return session.hardware.once(
+def _weigh(case: Case, features: Tensor) -> Beliefs:
+    runtime = case.runtime
+    runtime.begin("evidence")
+    with runtime.hardware.fast_matmul():
+        return runtime.hardware.once(
             lambda: weigh(
                 features,
-                labels.voting,
-                trusted=labels.trusted,
-                groups=checked.groups,
-                classes=classes,
-                settings=settings.evidence,
-                seed=settings.seed,
-                device=session.hardware.device,
-                progress=session.advance,
+                case.labels.voting,
+                trusted=case.labels.trusted,
+                groups=case.groups,
+                classes=len(case.inputs.classes),
+                settings=case.settings.evidence,
+                seed=case.settings.seed,
+                device=runtime.hardware.device,
+                progress=runtime.advance,
             )
         )
 
 
+def _rank(
+    case: Case, scores: Scores, beliefs: Beliefs, evidence: Beliefs | None, share: float | None
+) -> Ranking:
+    """Flags exactly `share` if it is given, and else as many as the `evidence` expects."""
+    inputs, labels = case.inputs, case.labels
+    if share is None and evidence:
+        count = expected_errors(evidence, labels)
+    else:
+        count = round((share or 0) * (labels.given != UNLABELLED).sum())
+    exactly = share is not None
+    return rank(inputs.train, inputs.classes, labels, scores, beliefs, count=count, exactly=exactly)
+
+
 def _own_beliefs(
-    job: Job, networks: list[Learner], everyone: Samples, given: np.ndarray
+    trainer: Trainer, networks: list[Learner], everyone: Samples, given: np.ndarray
 ) -> Beliefs:
     """What a method's networks make of each image."""
-    labels = torch.tensor(given, device=job.device)
+    labels = torch.tensor(given, device=trainer.device)
 
     def likeliest(batch: Batch) -> Tensor:
         probabilities = mean_logits(networks, batch.view()).softmax(1)
         chosen = shortlist(probabilities, labels[batch.index])
         return torch.stack([chosen, probabilities.gather(1, chosen)], 1)
 
-    both = job.infer(likeliest, everyone).cpu().numpy()
+    both = trainer.infer(likeliest, everyone).cpu().numpy()
     return Beliefs(both[:, 0].astype(np.int64), both[:, 1])

@@ -1,156 +1,132 @@
-"""From a preset and overrides to checked `Settings`."""
+"""Every setting of a run. The defaults are those of the `quick` preset."""
 
-import difflib
-import math
-import tomllib
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, is_dataclass, replace
-from importlib import resources
-from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
-import numpy as np
+from annotated_types import Ge, Gt, Le
 
-from o2utui.core.config import Settings
-from o2utui.core.errors import UserError
-from o2utui.core.noise import parse_noise
+Count = Annotated[int, Ge(1)]
+CountOrZero = Annotated[int, Ge(0)]
+BatchSize = Annotated[int, Ge(2)]
+Positive = Annotated[float, Gt(0)]
+Weight = Annotated[float, Ge(0)]
+Share = Annotated[float, Ge(0), Le(1)]
 
-_PRESETS = resources.files("o2utui.presets")
-
-
-def preset_names() -> list[str]:
-    return sorted(file.name[:-5] for file in _PRESETS.iterdir() if file.name.endswith(".toml"))
-
-
-def preset_text(name: str) -> str:
-    if name in preset_names():
-        return (_PRESETS / f"{name}.toml").read_text("utf-8")
-    if Path(name).is_file():
-        return Path(name).read_text("utf-8-sig", errors="replace")
-    raise UserError(f"No preset or file {name}.{_nearest(name, preset_names())} See: o2u presets")
+MethodName = Literal[
+    "auto",
+    "o2u",
+    "dst",
+    "ce",
+    "constant",
+    "bootstrap-soft",
+    "bootstrap-hard",
+    "coteaching",
+    "coteaching-plus",
+    "curriculum",
+    "dividemix",
+]
 
 
-def resolve(
-    preset: str | Settings = "quick", overrides: Mapping[str, Any] | None = None
-) -> Settings:
-    """The preset, then `overrides` by dotted key, with `scale` applied."""
-    overrides = _changes(overrides or {})
-    if weights := overrides.get("model.weights"):
-        if not Path(weights).is_file():
-            raise UserError(f"--weights {weights} is not a file.")
-        overrides["model.weights"] = str(Path(weights).absolute())
-    base = _preset_values(preset) if isinstance(preset, str) else dict(flatten(asdict(preset)))
-    settings = _scaled(from_dict(base | overrides))
-    if settings.noise:
-        parse_noise(settings.noise)
-    if settings.method.startswith("coteaching") and settings.remove is None:
-        raise UserError("Co-teaching must be told the noise rate: add --remove FRACTION.")
-    if (
-        settings.method in ("auto", "dst", "dividemix")
-        and settings.dst.warmup >= settings.dst.epochs
-    ):
-        raise UserError("dst.epochs includes the warm-up, so it must be above dst.warmup.")
-    return settings
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    backbone: str = "vit_small_patch14_dinov2.lvd142m"
+    pretrained: bool = True
+    weights: str | None = None  # a local file, in place of the download
+    frozen: bool = True  # train heads on cached embeddings, not the backbone on pixels
+    image_size: Count = 224
+    small_image_size: CountOrZero = 196  # for thumbnails, which are only enlarged; 0: image_size
+    hidden: Count = 256  # units of a head
+    padding: CountOrZero = 0  # zeros around the image before the random crop
+    margin: CountOrZero = 0  # decode this much larger than the crop
+    flip: bool = True
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    cuda_graphs: bool = True
 
 
-def from_dict(values: Mapping[str, Any]) -> Settings:
-    """Nested or dotted keys. What is left out keeps its default."""
-    settings = Settings()
-    known = [key for key, _ in flatten(asdict(settings))]
-    for key, value in flatten(values):
-        if key not in known:
-            raise UserError(f"There is no setting {key}.{_nearest(key, known)}")
-        settings = _with(settings, key.split("."), value, key)
-    return settings
+@dataclass(frozen=True, kw_only=True)
+class Optimiser:
+    name: Literal["sgd", "adam", "adamw"] = "adamw"
+    weight_decay: Weight = 0.5
+    min_steps: Count = 50  # in an epoch: batches shrink, down to 16, for a small dataset
 
 
-def parse_override(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise UserError(f"--set {text}: write KEY=VALUE, as in o2u.cycles=4.")
-    try:
-        return key.strip(), tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
-        return key.strip(), value.strip()  # a word needs no quotes
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    epochs: Count = 12
+    rate: Positive = 2e-3
+    batch: BatchSize = 1024
+    schedule: Literal["constant", "cosine", "steps", "quarters"] = "cosine"
+    steps: Count = 3  # the "steps" schedule has this many levels,
+    drop: Positive = 5.0  # each this many times lower than the last
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+@dataclass(frozen=True, kw_only=True)
+class SettlingStage(Stage):
+    settle: CountOrZero = 0  # stop after this many epochs without a better validation accuracy
 
 
-def _preset_values(name: str) -> dict[str, Any]:
-    try:
-        values = tomllib.loads(preset_text(name))
-    except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{name} is not valid TOML: {error}") from error
-    base = values.pop("extends", None)
-    if base is not None and base not in preset_names():
-        raise UserError(f"{name} extends {base}, which is not a built-in preset.")
-    return (_preset_values(base) if base else {}) | _changes(values)
+@dataclass(frozen=True, kw_only=True)
+class O2U:
+    pretrain: SettlingStage = SettlingStage(epochs=1, rate=1e-3, schedule="constant")
+    cycles: Count = 2
+    cycle_length: Count = 4
+    high_rate: Positive = 2e-3
+    low_rate: Positive = 2e-4
+    batch: BatchSize = 1024
+    warm_start: bool = False  # step 3 starts from step 1's weights, as the official code does
+    last_epoch_only: bool = False  # score by the final losses instead of their mean
 
 
-def _changes(values: Mapping[str, Any]) -> dict[str, Any]:
-    changes = {k: v.item() if isinstance(v, np.generic) else v for k, v in flatten(values)}
-    if changes.keys() & {"model.backbone", "model.image_size"}:
-        changes.setdefault("model.small_image_size", 0)  # it suits the default backbone only
-    return changes
+@dataclass(frozen=True, kw_only=True)
+class DST(Stage):
+    """`epochs` includes the warm-up. DivideMix shares these settings."""
+
+    epochs: Count = 5
+    warmup: Count = 2
+    temperature: Positive = 0.5
+    alpha: Positive = 4.0
+    labelled_threshold: Share = 0.5
+    predicted_threshold: Share = 0.5
+    prior: Literal["uniform", "labels", "none"] = "labels"
+    confidence_penalty: bool = False
+    tolerance: Literal["total", "mean"] = "total"  # what the paper's tol = 20 applies to
+    mixture_samples: Count = 4000  # the mixture is fitted on at most this many
+    epoch_samples: CountOrZero = 0  # a class-balanced draw each epoch; 0: all
+    unlabelled_weight: Weight = 25.0  # DivideMix only
+    # The paper's five ablations.
+    mixup: bool = True
+    networks: Annotated[int, Ge(1), Le(2)] = 2
+    predicted_set: bool = True
+    labelled_set: bool = True
 
 
-def _with(section: Any, path: list[str], value: Any, key: str) -> Any:
-    current = getattr(section, path[0])
-    if is_dataclass(current):
-        return replace(section, **{path[0]: _with(current, path[1:], value, key)})
-    kind = get_type_hints(type(section), include_extras=True)[path[0]]
-    return replace(section, **{path[0]: _checked(kind, value, key)})
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    landmarks: Count = 1024
+    rounds: Count = 3
+    transitions: bool = True  # fit which class is mistaken for which
+    sharpen: bool = True  # allow for errors that hide among the hard images
+    o2u_weight: Weight = 1.0  # log-odds for each standard deviation of O2U-Net's score
 
 
-def _checked(kind: Any, value: Any, key: str) -> Any:
-    options = get_args(kind)
-    if type(None) in options:
-        return None if value is None else _checked(options[0], value, key)
-    if get_origin(kind) is Literal:
-        valid, wanted = value in options, f"one of {', '.join(options)}"
-    elif get_origin(kind) is Annotated:
-        number, (low, high) = options
-        typed = isinstance(value, int | number) and not isinstance(value, bool)
-        valid = typed and math.isfinite(value) and low <= value <= (high or math.inf)
-        wanted = f"{'a whole' if number is int else 'a'} number " + (
-            f"from {low} to {high}" if high else "above 0" if 0 < low < 1 else f"of at least {low}"
-        )
-    else:
-        valid, wanted = isinstance(value, kind), "true or false" if kind is bool else "text"
-    if not valid:
-        raise UserError(f"{key} must be {wanted}, not {value!r}.")
-    return value
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    method: MethodName = "auto"
+    seed: CountOrZero = 0
+    device: str = "auto"
+    noise: str | None = None
+    remove: Share | None = None
+    scale: Positive = 1.0  # multiplies every number of epochs
+    checks: bool = True  # duplicates, leaks and outliers
+    compare: bool = False
+    model: Model = Model()
+    optimiser: Optimiser = Optimiser()
+    train: SettlingStage = SettlingStage()  # ce, the baselines, and the final training
+    o2u: O2U = O2U()
+    dst: DST = DST()
+    evidence: Evidence = Evidence()
 
-
-def _scaled(settings: Settings) -> Settings:
-    def fewer(count: int, least: int = 1) -> int:
-        return max(least, round(count * settings.scale))
-
-    if settings.scale == 1:
-        return settings
-    train, o2u, dst = settings.train, settings.o2u, settings.dst
-    cyclical_epochs = fewer(o2u.cycles * o2u.cycle_length, 2)
-    length = min(o2u.cycle_length, cyclical_epochs)  # whole cycles only
-    return replace(
-        settings,
-        train=replace(train, epochs=fewer(train.epochs)),
-        o2u=replace(
-            o2u,
-            pretrain=replace(o2u.pretrain, epochs=fewer(o2u.pretrain.epochs)),
-            cycles=round(cyclical_epochs / length),
-            cycle_length=length,
-        ),
-        dst=replace(dst, warmup=fewer(dst.warmup), epochs=fewer(dst.epochs, fewer(dst.warmup) + 1)),
-    )
-
-
-def _nearest(word: str, known: list[str]) -> str:
-    close = [key for key in known if key.endswith(f".{word}")]
-    close += difflib.get_close_matches(word, known, n=1, cutoff=0.3)
-    return f" Did you mean {close[0]}?" if close else ""
+    @property
+    def settles(self) -> bool:
+        """Whether a validation split steers training, and so cannot serve as a test."""
+        return bool(self.train.settle or self.o2u.pretrain.settle)

@@ -1,59 +1,57 @@
 """From a scan to a classifier, and how it does on the test set."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from o2utui.core.data.limits import SMALL_CLASS
-from o2utui.core.learner import Learner
+from o2utui.core.dataset import SMALL_CLASS
+from o2utui.core.engine.learner import Learner
+from o2utui.core.engine.trainer import Trainer
 from o2utui.core.methods import METHODS
-from o2utui.core.methods.base import Corrections, train_one
-from o2utui.core.scan import Scan
+from o2utui.core.methods.base import train_one
+from o2utui.core.scan import Case, Scan, test_samples
 
 
-def train(scan: Scan) -> list[Learner]:
-    job, ranking, beliefs = scan.job, scan.ranking, scan.beliefs
-    if (retrain := METHODS[job.settings.method].retrain) is None:
+def train(case: Case, scan: Scan) -> list[Learner]:
+    trainer, ranking, trained = scan.trainer, scan.ranking, case.labels.trained
+    if (retrain := METHODS[case.settings.method].retrain) is None:
         return scan.networks
-    labels = job.data.labels.cpu().numpy()
-    candidates, probabilities = (
-        beliefs.candidates[scan.trained],
-        beliefs.probabilities[scan.trained],
-    )
+    labels, beliefs = case.labels.training[trained], scan.beliefs.take(trained)
     # A reviewer's new label is flagged in the ranking, but is no longer in doubt.
-    flagged = ranking.flagged[scan.trained] & (labels == ranking.given[scan.trained])
+    flagged = ranking.flagged[trained] & (labels == ranking.given[trained])
     too_small = np.bincount(labels)[labels, None] < SMALL_CLASS
-    probabilities = np.where(too_small, candidates == labels[:, None], probabilities)
-    parts = (torch.tensor(x, device=job.device) for x in (flagged, candidates, probabilities))
-    return retrain(job, Corrections(*parts))
+    probabilities = np.where(
+        too_small, beliefs.candidates == labels[:, None], beliefs.probabilities
+    )
+    beliefs = replace(beliefs, probabilities=probabilities)
+    return retrain(trainer, torch.tensor(flagged, device=trainer.device), beliefs)
 
 
-def evaluate(scan: Scan, networks: list[Learner]) -> dict[str, Any]:
-    """Nothing without a test set. Best and Last are reported, and choose nothing."""
-    job = scan.job
-    if (test := job.monitor.test) is None:
+def evaluate(case: Case, trainer: Trainer, networks: list[Learner]) -> dict[str, Any]:
+    """Accuracy overall and by class; nothing without a test set."""
+    if (test := test_samples(case)) is None:
         return {}
-    labels, history = test.labels.cpu().numpy(), job.monitor.accuracies
-    right = job.predictions(networks, test).cpu().numpy() == labels
-    sizes, hits = np.bincount(labels), np.bincount(labels, right)
+    labels, classes = test.labels.cpu().numpy(), case.inputs.classes
+
+    def right(networks: list[Learner]) -> np.ndarray:
+        return trainer.predictions(networks, test).cpu().numpy() == labels
+
+    robust = right(networks)
+    sizes, hits = np.bincount(labels), np.bincount(labels, robust)
     results = {
-        "test_accuracy": float(right.mean()),
-        "class_accuracy": {
-            scan.ranking.classes[i]: hits[i] / sizes[i] for i in np.flatnonzero(sizes)
-        },
-        "best_accuracy": max(history),
-        "last_accuracy": float(np.mean(history[-10:])),
+        "test_accuracy": float(robust.mean()),
+        "class_accuracy": {classes[i]: hits[i] / sizes[i] for i in np.flatnonzero(sizes)},
     }
-    if job.settings.compare:
-        plain = job.predictions(train_one(job, "plain").networks, test).cpu().numpy() == labels
-        results["comparison"] = compare(plain, right)
+    if case.settings.compare:
+        results["comparison"] = compare(right(train_one(trainer, "plain").networks), robust)
     return results
 
 
 def compare(plain: np.ndarray, robust: np.ndarray) -> dict[str, Any]:
-    """Whether each test image was right under either. A paired 95% interval (Agresti and Min)."""
+    """A paired 95% interval (Agresti and Min) on the gain, from [n] whether each was right."""
     gained, lost, count = (
         (robust & ~plain).sum() + 0.5,
         (plain & ~robust).sum() + 0.5,

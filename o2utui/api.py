@@ -5,15 +5,16 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from o2utui.core.data import from_arrays, read_unlabelled
 from o2utui.core.errors import UserError
 from o2utui.core.events import Emit
-from o2utui.runs.folder import Run
-from o2utui.runs.request import Command, Options, Request
-from o2utui.worker import Result, execute
+from o2utui.data import from_arrays, read_unlabelled
+from o2utui.runs.folder import RunFolder
+from o2utui.runs.result import Result
+from o2utui.runs.spec import Command, Options, RunSpec
+from o2utui.worker import execute
 
 if TYPE_CHECKING:
-    from o2utui.core.classifier import Classifier, Prediction
+    from o2utui.core.models.classifier import Classifier, Prediction
 
 
 def scan(
@@ -49,11 +50,11 @@ def train(
 
 def load_model(path: str | Path) -> "Classifier":
     """From a model file or the run that holds it. It needs no network."""
-    from o2utui.core.classifier import load
+    from o2utui.core.models.classifier import load
 
     path = Path(path)
     if not path.is_file():
-        run = Run.open(path)
+        run = RunFolder.open(path)
         if not run.model_path.exists():
             raise UserError(f"{run.path} has no model. Make one with: o2u train {run.path}")
         path = run.model_path
@@ -67,8 +68,8 @@ def predict(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> tuple[list["Prediction"], list[tuple[str, str]]]:
     """Label image files, folders of them or an .npz. Also returns what was unreadable, and why."""
-    from o2utui.core import classifier
-    from o2utui.core.hardware import use_hardware
+    from o2utui.core.engine.hardware import use_hardware
+    from o2utui.core.models import classifier
 
     split = read_unlabelled([paths] if isinstance(paths, str | Path) else paths)
     loaded = load_model(model) if isinstance(model, str | Path) else model
@@ -101,6 +102,6 @@ def _run(
         data, dataset = None, from_arrays(data, labels, ids, truth, test, unlabelled=placeholders)
     elif not (labels is None and ids is None and truth is None):
         raise UserError("labels, ids and truth go with arrays. For a file, name its columns.")
-    request = Request.new(command, data, **options)
-    with nullcontext() if out is None else request.new_run(Path(out)) as run:
-        return execute(request, run, on_event, dataset)
+    spec = RunSpec.new(command, data, **options)
+    with nullcontext() if out is None else spec.new_run(Path(out)) as run:
+        return execute(spec, run, on_event, dataset)

@@ -18,7 +18,7 @@ from sklearn.mixture import GaussianMixture
 from torch.nn import functional
 from torchvision import transforms
 
-import o2utui.core.networks  # noqa: F401
+import o2utui.core.models.networks  # noqa: F401
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 PLAIN = transforms.Compose([transforms.ToTensor(), transforms.Normalize([0.48] * 3, [0.23] * 3)])

@@ -1,34 +1,20 @@
 """Held-out evidence on every label, without being told the noise rate. See docs/methods.md."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from o2utui.core.config import Evidence
-from o2utui.core.data.dataset import UNLABELLED
+from o2utui.core.dataset import UNLABELLED
 from o2utui.core.evidence.hidden_errors import resemblance, sharpened
 from o2utui.core.evidence.noise_model import Candidates, NoiseModel
-from o2utui.core.evidence.ridge import KernelRidge, Targets
+from o2utui.core.evidence.ridge import KernelRidge
+from o2utui.core.ranking import Beliefs
+from o2utui.core.settings import Evidence
 
 CANDIDATES = 8
 _DENSE_SCORES = 2**21  # held whole, for `resemblance`
-
-
-@dataclass(frozen=True)
-class Beliefs:
-    """Each image's likeliest true classes. A labelled image's own label is the first."""
-
-    candidates: np.ndarray  # [N, K]
-    probabilities: np.ndarray  # [N, K]
-
-    @property
-    def log_odds(self) -> np.ndarray:
-        """That the label is wrong."""
-        wrong, right = self.probabilities[:, 1:].sum(1), self.probabilities[:, 0]
-        return np.log(wrong + 1e-30, dtype=float) - np.log(right + 1e-30, dtype=float)
 
 
 def weigh(
@@ -58,8 +44,7 @@ def weigh(
     beliefs = Beliefs(labels.clip(0)[:, None], np.ones((len(labels), 1), np.float32))
 
     def refine(beliefs: Beliefs) -> Beliefs:
-        targets = Targets(*(torch.as_tensor(x, device=device) for x in vars(beliefs).values()))
-        everyone, fine, coarse = _candidates(ridge, targets, given, labelled[dense])
+        everyone, fine, coarse = _candidates(ridge, beliefs, given, labelled[dense])
         judged = everyone
         if len(labelled) < len(given):
             judged = Candidates(everyone.classes[labelled], everyone.signals[labelled], classes)
@@ -107,7 +92,7 @@ def _teachers(groups: np.ndarray, labels: np.ndarray, trusted: np.ndarray) -> np
 
 
 def _candidates(
-    ridge: KernelRidge, targets: Targets, given: np.ndarray, dense: np.ndarray
+    ridge: KernelRidge, beliefs: Beliefs, given: np.ndarray, dense: np.ndarray
 ) -> tuple[Candidates, np.ndarray, np.ndarray]:
     """Everyone's shortlist with its signals, and both fits' whole scores for the rows `dense`."""
     width = min(CANDIDATES, ridge.classes)
@@ -115,7 +100,7 @@ def _candidates(
     signals = np.empty((len(given), width + 1, 3), np.float32)
     labels, wanted = torch.tensor(given, device=ridge.device), np.zeros(len(given), bool)
     wanted[dense], whole = True, []
-    for chunk, fine, coarse in ridge.held_out(targets):
+    for chunk, fine, coarse in ridge.held_out(beliefs):
         chosen = shortlist(fine + 0.3 * coarse, labels[chunk])
         classes[chunk] = chosen.cpu().numpy()
         # Scores are near probabilities, so their soft logarithm tells unlikely from impossible.

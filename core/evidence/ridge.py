@@ -5,28 +5,17 @@ price of a single fit. Landmarks (Nyström) keep the cost linear in the number o
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from o2utui.core.ranking import Beliefs
+
 _KERNEL_SHARPNESS = 2.0  # exp(2 (cosine - 1))
 _PENALTIES = (0.1, 0.3, 1, 3, 10, 30, 100, 300)
 _WIDEST_LINEAR_PART = 2048
 _KEPT_BYTES = 2**29  # kernel features that take more are computed again on each pass
-
-
-@dataclass(frozen=True)
-class Targets:
-    """A few classes for each sample, so that no N x C array is ever whole."""
-
-    candidates: Tensor  # [N, K]
-    probabilities: Tensor  # [N, K]
-
-    def dense(self, rows: Tensor | slice, classes: int) -> Tensor:
-        some = self.probabilities[rows]
-        return some.new_zeros(len(some), classes).scatter_add_(1, self.candidates[rows], some)
 
 
 class KernelRidge:
@@ -64,19 +53,26 @@ class KernelRidge:
         self.leverage = (torch.cat(leverage) * self.teaches).clamp_(max=0.99)
         self._rotated_sample = self._expand(self.sample) @ self.basis
 
-    def held_out(self, targets: Targets) -> Iterator[tuple[slice, Tensor, Tensor]]:
+    def held_out(self, beliefs: Beliefs) -> Iterator[tuple[slice, Tensor, Tensor]]:
         """For each chunk of rows, [n, C] scores of a fine and a coarse fit, about 1 for a class's
         typical member and 0 for other images."""
+        candidates = torch.as_tensor(beliefs.candidates, device=self.device)
+        probabilities = torch.as_tensor(beliefs.probabilities, device=self.device)
+
+        def targets(rows: Tensor | slice) -> Tensor:
+            some = probabilities[rows]
+            return some.new_zeros(len(some), self.classes).scatter_add_(1, candidates[rows], some)
+
         moments = torch.zeros(len(self.basis), self.classes, device=self.device)
         sizes = torch.zeros(2 + len(_PENALTIES), self.classes, device=self.device)
         for chunk, rows in self._expanded():
-            dense = targets.dense(chunk, self.classes) * self.teaches[chunk]
+            dense = targets(chunk) * self.teaches[chunk]
             moments.addmm_(rows.T, dense)
             sizes[-1] += dense.sum(0)
             sizes[:-1].addmm_(self.leverage[chunk].T, dense.square())
         moments = self.basis.T @ moments
 
-        own = targets.dense(self.sample, self.classes)
+        own = targets(self.sample)
 
         def on_sample(penalty: int) -> Tensor:
             fitted = self._rotated_sample @ (moments * self.shrink[:, penalty, None])
@@ -91,7 +87,7 @@ class KernelRidge:
 
         for chunk, rows in self._expanded():
             teachers = self.teachers[chunk]
-            own = targets.dense(teachers, self.classes)
+            own = targets(teachers)
             leverage = self.leverage[teachers] * self.taught[chunk, None]
             first, second = (_without(own, rows @ w, leverage[:, p, None]) * s for w, s, p in fits)
             yield chunk, first, second

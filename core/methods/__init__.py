@@ -1,10 +1,11 @@
-"""The methods by name. Each is one file, written against `engine.Job`."""
+"""The methods by name. Each is one file, written against `Trainer`."""
 
 from functools import partial
 
-from o2utui.core.config import MethodName
-from o2utui.core.methods import auto, bootstrap, coteaching, curriculum, dividemix, dst, o2u
+from o2utui.core.methods import auto, dst, o2u
 from o2utui.core.methods.base import Method, train_one
+from o2utui.core.methods.baselines import bootstrap, coteaching, curriculum, dividemix
+from o2utui.core.settings import MethodName
 
 METHODS: dict[MethodName, Method] = {
     "auto": auto.AUTO,

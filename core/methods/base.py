@@ -3,15 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from o2utui.core.batches import Batch
-from o2utui.core.config import Settings
-from o2utui.core.engine import Job, Step
-from o2utui.core.learner import Learner
-from o2utui.core.schedules import Phase, stage_phase
+from o2utui.core.engine.batches import Batch
+from o2utui.core.engine.learner import Learner
+from o2utui.core.engine.observations import Losses
+from o2utui.core.engine.schedules import Phase, stage_phase
+from o2utui.core.engine.trainer import Trainer, TrainingStep
+from o2utui.core.ranking import Beliefs
+from o2utui.core.settings import Settings
 
 Loss = Callable[[Tensor, Batch], Tensor]  # logits and their batch -> each sample's loss
 
@@ -26,29 +29,24 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Corrections:
-    """What the scan concluded, for the methods that train again on it."""
-
-    flagged: Tensor
-    candidates: Tensor  # [N, K] classes
-    probabilities: Tensor  # [N, K] that each is the true one
-
-
-@dataclass(frozen=True)
 class Method:
-    run: Callable[[Job], Outcome]
+    run: Callable[[Trainer], Outcome]
     phases: Callable[[Settings], dict[str, Phase]] = lambda settings: {
         "train": stage_phase(settings.train, "train")
     }
-    # Makes the classifier in a phase called "retrain". Without it, `run`'s networks are kept.
-    retrain: Callable[[Job, Corrections], list[Learner]] | None = None
+    # Makes the classifier in a phase called "retrain", from each sample's flag and likely true
+    # classes. Without it, `run`'s networks are kept.
+    retrain: Callable[[Trainer, Tensor, Beliefs], list[Learner]] | None = None
+    # From the held-out evidence and O2U-Net's score to the score that ranks. Without it, the
+    # outcome's own score ranks, and its networks make the suggestions.
+    combine: Callable[[Beliefs, np.ndarray, Settings], np.ndarray] | None = None
 
 
 def plain_loss(logits: Tensor, batch: Batch) -> Tensor:
     return cross_entropy(logits, batch.labels, reduction="none")
 
 
-def minimise(network: Learner, loss: Loss = plain_loss) -> Step:
+def minimise(network: Learner, loss: Loss = plain_loss) -> TrainingStep:
     def step(batch: Batch) -> Tensor:
         losses = loss(network(batch.view()), batch)
         network.update(losses.mean())
@@ -57,12 +55,12 @@ def minimise(network: Learner, loss: Loss = plain_loss) -> Step:
     return step
 
 
-def train_one(job: Job, phase: str, loss: Loss = plain_loss) -> Outcome:
+def train_one(trainer: Trainer, phase: str, loss: Loss = plain_loss) -> Outcome:
     """One network on the `train` schedule, scored by its last epoch's losses."""
-    network, losses = job.learner("classifier"), job.zeros()
-    for _ in job.epochs(phase, network, losses, settle=job.settings.train.settle):
-        losses.copy_(job.sweep(minimise(network, loss)))
-        job.monitor.losses(losses, losses)
+    network, losses = trainer.learner("classifier"), trainer.zeros()
+    for _ in trainer.epochs(phase, network, losses, settle=trainer.settings.train.settle):
+        losses.copy_(trainer.sweep(minimise(network, loss)))
+        trainer.show(Losses(losses, losses))
     return Outcome(networks=[network], score=losses)
 
 

@@ -11,13 +11,23 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from o2utui.core.batches import Batch
-from o2utui.core.config import DST as DSTSettings
-from o2utui.core.engine import Job, Step
-from o2utui.core.learner import Learner
-from o2utui.core.methods import mixing
+from o2utui.core.engine.batches import Batch
+from o2utui.core.engine.learner import Learner
+from o2utui.core.engine.observations import Sets, Suspicion
+from o2utui.core.engine.trainer import Trainer, TrainingStep
 from o2utui.core.methods.base import Method, Outcome, one_hot, plain_loss
-from o2utui.core.methods.mixture import scale_to_unit, three_state_posteriors
+from o2utui.core.methods.co_training import (
+    class_prior,
+    epoch_samples,
+    mix_up,
+    mixing_weights,
+    phases,
+    regulariser,
+    sharpen,
+    warm_up,
+)
+from o2utui.core.methods.loss_mixture import scale_to_unit, three_state_posteriors
+from o2utui.core.settings import DST as DSTSettings
 
 
 @dataclass(frozen=True)
@@ -27,30 +37,34 @@ class Division:
     points: np.ndarray  # scaled l_nis and l_prd
 
 
-def run(job: Job) -> Outcome:
-    settings = job.settings.dst
-    networks = mixing.warm_up(job)
+def run(trainer: Trainer) -> Outcome:
+    settings = trainer.settings.dst
+    networks = warm_up(trainer)
     # [w_r, w_prd] of each sample for each network. Until a mixture fits, labels are trusted.
-    posteriors = [torch.stack([job.zeros() + 1, job.zeros()], 1) for _ in networks]
+    posteriors = [torch.stack([trainer.zeros() + 1, trainer.zeros()], 1) for _ in networks]
 
-    for epoch in job.epochs("dst", *networks, *posteriors):
-        among = mixing.epoch_samples(job)
-        divisions = [divide(job, *pair, among) for pair in zip(networks, posteriors, strict=True)]
-        _show(job, epoch, among, divisions, posteriors)
+    for epoch in trainer.epochs("dst", *networks, *posteriors):
+        among = epoch_samples(trainer)
+        divisions = [
+            divide(trainer, *pair, among) for pair in zip(networks, posteriors, strict=True)
+        ]
+        _show(trainer, epoch, among, divisions, posteriors)
         for network, peer, peers in zip(networks, networks[::-1], posteriors[::-1], strict=True):
-            job.sweep(training_step(job, network, peer, peers), among)
+            trainer.sweep(training_step(trainer, network, peer, peers), among)
 
-    everything = torch.arange(len(job.data))
-    divisions = [divide(job, *pair, everything) for pair in zip(networks, posteriors, strict=True)]
+    everything = torch.arange(len(trainer.data))
+    divisions = [
+        divide(trainer, *pair, everything) for pair in zip(networks, posteriors, strict=True)
+    ]
     return Outcome(
         networks=networks,
         score=suspicion(divisions, posteriors),
         state=which_set(torch.stack(posteriors).mean(0), settings),
-        may_flag=job.predictions(networks) != job.data.labels,
+        may_flag=trainer.predictions(networks) != trainer.data.labels,
     )
 
 
-def divide(job: Job, network: Learner, posteriors: Tensor, among: Tensor) -> Division:
+def divide(trainer: Trainer, network: Learner, posteriors: Tensor, among: Tensor) -> Division:
     """Updates `posteriors` from the network's two losses, unless the mixture cannot be fitted."""
 
     def two_losses(batch: Batch) -> Tensor:
@@ -58,14 +72,14 @@ def divide(job: Job, network: Learner, posteriors: Tensor, among: Tensor) -> Div
         best, predicted = logits.log_softmax(1).max(1)
         return torch.stack([plain_loss(logits, batch), -best, predicted], 1)
 
-    settings = job.settings.dst
-    measured = job.infer(two_losses, job.data.subset(among))
+    settings = trainer.settings.dst
+    measured = trainer.infer(two_losses, trainer.data.subset(among))
     points = scale_to_unit(measured[:, :2].cpu().numpy())
     fitted = three_state_posteriors(points, settings.tolerance, settings.mixture_samples)
     if fitted is None:
-        job.session.emit({"type": "note", "text": "DST's mixture did not fit: kept the last one."})
+        trainer.note("DST's mixture did not fit: kept the last one.")
     else:
-        posteriors[among] = torch.tensor(fitted[:, :2], dtype=torch.float32, device=job.device)
+        posteriors[among] = torch.tensor(fitted[:, :2], dtype=torch.float32, device=trainer.device)
     return Division(measured[:, 0], measured[:, 2].long(), points)
 
 
@@ -80,8 +94,14 @@ def refine(labels: Tensor, guess: Tensor, posteriors: Tensor, settings: DSTSetti
     return labels.lerp(guess, share[:, None])
 
 
-def training_step(job: Job, network: Learner, peer: Learner, posteriors: Tensor) -> Step:
-    settings, prior, weights = job.settings.dst, mixing.class_prior(job), mixing.mixing_weights(job)
+def training_step(
+    trainer: Trainer, network: Learner, peer: Learner, posteriors: Tensor
+) -> TrainingStep:
+    settings, prior, weights = (
+        trainer.settings.dst,
+        class_prior(trainer),
+        mixing_weights(trainer),
+    )
 
     def step(batch: Batch) -> Tensor:
         inputs = batch.view()
@@ -90,14 +110,14 @@ def training_step(job: Job, network: Learner, peer: Learner, posteriors: Tensor)
             if peer is not network:
                 guess = (guess + peer.predict(inputs).softmax(1)) / 2
         targets = refine(
-            one_hot(batch.labels, job.classes), guess, posteriors[batch.index], settings
+            one_hot(batch.labels, trainer.classes), guess, posteriors[batch.index], settings
         )
-        targets = mixing.sharpen(targets, settings.temperature)
+        targets = sharpen(targets, settings.temperature)
         if settings.mixup:
-            inputs, targets = mixing.mix_up(inputs, targets, weights[batch.index[:1]])
+            inputs, targets = mix_up(inputs, targets, weights[batch.index[:1]])
         logits = network(inputs)
         losses = cross_entropy(logits, targets, reduction="none")
-        network.update(losses.mean() + mixing.regulariser(logits, prior))
+        network.update(losses.mean() + regulariser(logits, prior))
         return losses
 
     return step
@@ -116,20 +136,14 @@ def suspicion(divisions: list[Division], posteriors: list[Tensor]) -> Tensor:
 
 
 def _show(
-    job: Job, epoch: int, among: Tensor, divisions: list[Division], posteriors: list[Tensor]
+    trainer: Trainer, epoch: int, among: Tensor, divisions: list[Division], posteriors: list[Tensor]
 ) -> None:
     first, posteriors = divisions[0], [each[among] for each in posteriors]
     score = suspicion(divisions, posteriors)
-    job.monitor.division(
-        epoch,
-        among=among.numpy(),
-        sets=[which_set(each, job.settings.dst).cpu().numpy() for each in posteriors],
-        points=first.points,
-        predicted=first.predicted.cpu().numpy(),
-        score=score.cpu().numpy(),
-    )
-    if not job.settings.dst.epoch_samples:
-        job.monitor.suspects(score, first.predicted)
+    sets = [which_set(each, trainer.settings.dst) for each in posteriors]
+    trainer.show(Sets(epoch, among, sets, first.points, first.predicted, score))
+    if not trainer.settings.dst.epoch_samples:
+        trainer.show(Suspicion(score, first.predicted))
 
 
-DST = Method(run, partial(mixing.phases, name="dst", cost=2))
+DST = Method(run, partial(phases, name="dst", cost=2))

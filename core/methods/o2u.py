@@ -5,42 +5,48 @@ A network fits wrong labels last and forgets them first, so their loss stays hig
 
 from dataclasses import replace
 
-from o2utui.core.config import Settings
-from o2utui.core.engine import Job
-from o2utui.core.learner import Learner
-from o2utui.core.methods.base import Corrections, Method, Outcome, minimise
-from o2utui.core.schedules import Phase, cyclical_rates, stage_phase
+from torch import Tensor
+
+from o2utui.core.engine.learner import Learner
+from o2utui.core.engine.observations import Losses, Suspicion
+from o2utui.core.engine.schedules import Phase, cyclical_rates, stage_phase
+from o2utui.core.engine.trainer import Trainer
+from o2utui.core.methods.base import Method, Outcome, minimise
+from o2utui.core.ranking import Beliefs
+from o2utui.core.settings import Settings
 
 
-def pretrain(job: Job) -> Learner:
+def pretrain(trainer: Trainer) -> Learner:
     """Step 1."""
-    network = job.learner("o2u")
-    for _ in job.epochs("pretrain", network, settle=job.settings.o2u.pretrain.settle):
-        job.sweep(minimise(network))
+    network = trainer.learner("o2u")
+    for _ in trainer.epochs("pretrain", network, settle=trainer.settings.o2u.pretrain.settle):
+        trainer.sweep(minimise(network))
     network.reset_optimiser()
     return network
 
 
-def detect(job: Job) -> Outcome:
+def detect(trainer: Trainer) -> Outcome:
     """Steps 1 and 2."""
-    settings = job.settings.o2u
-    network, score = pretrain(job), job.zeros()
-    for epoch in job.epochs("cycles", network, score):
-        losses = job.sweep(minimise(network))
+    settings = trainer.settings.o2u
+    network, score = pretrain(trainer), trainer.zeros()
+    for epoch in trainer.epochs("cycles", network, score):
+        losses = trainer.sweep(minimise(network))
         centred = losses - losses.mean()
         score.lerp_(centred, 1 if settings.last_epoch_only else 1 / (epoch + 1))  # a running mean
-        job.monitor.losses(losses, score)
+        trainer.show(Losses(losses, score))
         if (epoch + 1) % settings.cycle_length == 0:
-            job.monitor.suspects(score, job.predictions([network]))
+            trainer.show(Suspicion(score, trainer.predictions([network])))
     return Outcome(networks=[network], score=score, o2u_score=score)
 
 
-def retrain(job: Job, corrections: Corrections) -> list[Learner]:
+def retrain(trainer: Trainer, flagged: Tensor, beliefs: Beliefs) -> list[Learner]:
     """Step 3."""
-    network = pretrain(job) if job.settings.o2u.warm_start else job.learner("classifier")
-    kept = (~corrections.flagged).nonzero()[:, 0]
-    for _ in job.epochs("retrain", network, settle=job.settings.train.settle):
-        job.sweep(minimise(network), among=kept)
+    network = (
+        pretrain(trainer) if trainer.settings.o2u.warm_start else trainer.learner("classifier")
+    )
+    kept = (~flagged).nonzero()[:, 0]
+    for _ in trainer.epochs("retrain", network, settle=trainer.settings.train.settle):
+        trainer.sweep(minimise(network), among=kept)
     return [network]
 
 

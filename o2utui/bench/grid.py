@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from o2utui.bench.suites import Suite
-from o2utui.core.config import Settings
-from o2utui.core.data import UNLABELLED, Dataset, Source, split_digests
+from o2utui.core.dataset import UNLABELLED, Dataset, split_digests
 from o2utui.core.errors import UserError
 from o2utui.core.noise import inject_noise, parse_noise
-from o2utui.core.settings import flatten, resolve
-from o2utui.runs.folder import Run, is_run
-from o2utui.runs.request import Command, Request
+from o2utui.core.settings import Settings
+from o2utui.data.origin import Source
+from o2utui.runs.folder import RunFolder, is_run
+from o2utui.runs.presets import flatten, resolve
+from o2utui.runs.spec import Command, RunSpec
 from o2utui.runs.state import glance
 from o2utui.worker import execute
 
@@ -48,13 +49,13 @@ def run_grid(
     results: Results = {}
     content = _fingerprint(dataset)
     for number, ((row, noise, seed), settings) in enumerate(cells.items(), start=1):
-        request = Request(command, source, settings)
+        spec = RunSpec(command, source, settings)
         identity = json.dumps([command, content, asdict(settings)], sort_keys=True)
         path = folder / f"{settings.method}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}"
-        run = Run.open(path) if is_run(path) else request.create_run(path)
+        run = RunFolder.open(path) if is_run(path) else spec.create_run(path)
         if not (run.events_path.exists() and glance(run).status == "done"):
             announce(f"{number}/{len(cells)}: {row}, {noise}, seed {seed}")
-            execute(request, run, dataset=dataset)
+            execute(spec, run, dataset=dataset)
             run.model_path.unlink(missing_ok=True)  # a grid of them would fill the disk
             run.update_summary(model=False)
         results.setdefault((row, noise), []).append(run.summary[suite.metric])

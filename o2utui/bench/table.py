@@ -10,8 +10,9 @@ from rich.text import Text
 
 from o2utui.bench.grid import Results
 from o2utui.bench.suites import Published, Suite
-from o2utui.core.files import replacing, write_csv
-from o2utui.ui.text import printable
+from o2utui.core.files import replacing
+from o2utui.data.cells import write_csv
+from o2utui.text import printable
 
 _TOLD = "As in the papers, every method but auto is told the noise rate."
 

@@ -1,13 +1,13 @@
 """The `o2u` command. Each command imports what it needs when it runs, so that --help is instant."""
 
 import io
-import os
 import sys
 
 import typer
 
 from o2utui.cli import bench, export, manage, predict, report, review, start
 from o2utui.core.errors import UserError
+from o2utui.process import take_over
 
 app = typer.Typer(
     help="Find the wrong labels in an image dataset, and train good classifiers in spite of them.",
@@ -29,15 +29,14 @@ for panel, commands in _PANELS.items():
 
 
 def main() -> None:
-    # OpenMP's default wait spins so long that any other job on the box slows training tenfold.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    take_over()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="o2u")
     except (UserError, OSError) as error:
         from o2utui.runs.recording import explain
-        from o2utui.ui.text import printable
+        from o2utui.text import printable
 
         print("Error:", *map(printable, explain(error).splitlines()), file=sys.stderr)
         sys.exit(2 if isinstance(error, UserError) else 1)

@@ -40,8 +40,8 @@ def bench(
     from o2utui.bench.grid import run_grid
     from o2utui.bench.suites import METRICS, Suite, published, suite_named, suites
     from o2utui.bench.table import Report
-    from o2utui.core.data import read_dataset
-    from o2utui.runs.request import Request
+    from o2utui.data import read_dataset
+    from o2utui.runs.spec import RunSpec
 
     if data is None:
         for each in suites().values():
@@ -67,7 +67,7 @@ def bench(
         "path_column": path_column,
         "truth_column": truth_column,
     }
-    base = Request.new("scan", data, preset=preset, settings=changes, test=test, **columns)  # type: ignore[arg-type]
+    base = RunSpec.new("scan", data, preset=preset, settings=changes, test=test, **columns)  # type: ignore[arg-type]
     assert base.source is not None
     dataset = read_dataset(base.source)
     try:

@@ -42,8 +42,8 @@ def export(
     drop_outliers: Annotated[bool, _rule("--drop-outliers", "Leave out the outliers.")] = False,
 ) -> None:
     """Write the dataset again with the review's verdicts applied."""
-    from o2utui.runs import export as exporting
-    from o2utui.runs.folder import Run
+    from o2utui import export as exporting
+    from o2utui.runs.folder import RunFolder
     from o2utui.ui.exported import export_lines
 
     rules = exporting.Rules(
@@ -54,6 +54,6 @@ def export(
         drop_outliers=drop_outliers,
     )
     exported = exporting.export(
-        Run.open(run), dest, rules, format=format, copy=copy, dry_run=dry_run, moved_to=data
+        RunFolder.open(run), dest, rules, format=format, copy=copy, dry_run=dry_run, moved_to=data
     )
     print("\n".join(export_lines(exported, run, dest, dry_run)))

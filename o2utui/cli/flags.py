@@ -80,7 +80,7 @@ Foreground = Annotated[
 
 
 def overrides(texts: list[str] | None) -> dict[str, Any]:
-    from o2utui.core.settings import parse_override
+    from o2utui.runs.presets import parse_override
 
     return dict(map(parse_override, texts or ()))
 

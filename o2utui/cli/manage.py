@@ -18,11 +18,11 @@ def watch(
     ] = None,
 ) -> None:
     """Attach the live dashboard to a run."""
-    from o2utui.cli.attend import conclude, on_terminal
-    from o2utui.runs.folder import Run
+    from o2utui.cli.supervise import conclude, on_terminal
+    from o2utui.runs.folder import RunFolder
     from o2utui.ui import plain
 
-    shown = Run.open(run) if run else None
+    shown = RunFolder.open(run) if run else None
     if on_terminal():
         from o2utui.ui import dashboard
 
@@ -32,24 +32,24 @@ def watch(
         plain.follow(shown)
         conclude(shown, as_json=False)
     else:
-        plain.print_runs(Run.all())
+        plain.print_runs(RunFolder.all())
 
 
 def status(run: flags.RunPath = None, as_json: flags.Json = False) -> None:
     """Show where a run stands, or its summary."""
-    from o2utui.cli.attend import show_status
-    from o2utui.runs.folder import Run
+    from o2utui.cli.supervise import show_status
+    from o2utui.runs.folder import RunFolder
 
-    show_status(Run.open(run), as_json)
+    show_status(RunFolder.open(run), as_json)
 
 
 def stop(run: flags.RunPath = None, as_json: flags.Json = False) -> None:
     """Save a checkpoint and stop a run."""
-    from o2utui.cli.attend import show_status
-    from o2utui.runs.folder import Run
+    from o2utui.cli.supervise import show_status
+    from o2utui.runs.folder import RunFolder
     from o2utui.runs.launch import request_stop
 
-    opened = Run.open(run)
+    opened = RunFolder.open(run)
     while opened.is_alive():
         request_stop(opened)
         time.sleep(0.1)
@@ -65,13 +65,13 @@ def resume(
     foreground: flags.Foreground = False,
 ) -> None:
     """Go on with a run that was stopped, killed or failed."""
-    from o2utui.cli.attend import Manner, attend, show_status
+    from o2utui.cli.supervise import Manner, attend, show_status
     from o2utui.runs.dataset import source_to_train_on
-    from o2utui.runs.folder import Run
-    from o2utui.runs.request import Request, is_first_process
+    from o2utui.runs.folder import RunFolder
+    from o2utui.runs.spec import RunSpec, is_first_process
     from o2utui.runs.state import read_state
 
-    opened = Run.open(run)
+    opened = RunFolder.open(run)
     if read_state(opened).status == "done":
         show_status(opened, as_json)
         return
@@ -79,7 +79,7 @@ def resume(
     if source != opened.source and is_first_process():
         with opened.lock():
             opened.update_config(source=asdict(source))
-    attend(replace(Request.of(opened), source=source), opened, Manner(as_json, detach, foreground))
+    attend(replace(RunSpec.of(opened), source=source), opened, Manner(as_json, detach, foreground))
 
 
 def runs(
@@ -87,21 +87,21 @@ def runs(
     as_json: flags.Json = False,
 ) -> None:
     """List runs and their states."""
-    from o2utui.runs.folder import Run
+    from o2utui.runs.folder import RunFolder
     from o2utui.runs.state import status_json
     from o2utui.ui.plain import print_runs
 
     if as_json:
-        print(json.dumps({"runs": [status_json(run) for run in Run.all(folder)]}))
+        print(json.dumps({"runs": [status_json(run) for run in RunFolder.all(folder)]}))
     else:
-        print_runs(Run.all(folder))
+        print_runs(RunFolder.all(folder))
 
 
 def presets(
     name: Annotated[str | None, Argument(help="Print this one with every setting.")] = None,
 ) -> None:
     """List the presets, or show one."""
-    from o2utui.core.settings import flatten, preset_names, preset_text, resolve
+    from o2utui.runs.presets import flatten, preset_names, preset_text, resolve
 
     if name is None:
         width = max(map(len, preset_names()))

@@ -24,8 +24,8 @@ def predict(
     from rich.console import Console
 
     from o2utui import api
-    from o2utui.core.files import as_cell, write_csv
-    from o2utui.ui.text import printable
+    from o2utui.data.cells import as_cell, write_csv
+    from o2utui.text import printable
 
     if output.exists():
         raise UserError(f"{output} already exists and is never overwritten. Choose another -o.")

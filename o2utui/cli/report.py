@@ -18,10 +18,10 @@ def report(
 ) -> None:
     """Write one HTML file to share. It holds its pictures and needs no network."""
     from o2utui.report import write_report
-    from o2utui.runs.folder import Run
-    from o2utui.ui.text import printable
+    from o2utui.runs.folder import RunFolder
+    from o2utui.text import printable
 
-    folder = Run.open(run)
+    folder = RunFolder.open(run)
     path = output or folder.path / "report.html"
     for warning in write_report(folder, path, data):
         typer.echo(printable(warning), err=True)

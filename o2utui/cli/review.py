@@ -39,13 +39,13 @@ def review(
 ) -> None:
     """Look at the suspects and decide, one key each."""
     from o2utui.core.errors import UserError
-    from o2utui.runs.folder import Run
+    from o2utui.runs.folder import RunFolder
 
     if given is not None and pair is not None:
         raise UserError("Give --class or --pair, not both.")
     if audit and (given is not None or pair is not None or queue != "suspects"):
         raise UserError("An audit samples all labels, so it takes no --queue, --class or --pair.")
-    folder = Run.open(run)
+    folder = RunFolder.open(run)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UserError(
             "o2u review needs a terminal (over SSH: ssh -t). "
@@ -59,9 +59,9 @@ def review(
         import textual_image.widget  # noqa: F401  asks the terminal, which it cannot once the app runs
 
     from o2utui.ui.review import ReviewApp
+    from o2utui.ui.review.messages import closing
     from o2utui.ui.review.queues import Selection
     from o2utui.ui.review.state import Review
-    from o2utui.ui.review.words import closing
 
     selection = Selection("audit", size=audit) if audit else Selection(queue, *(pair or [given]))
     opened = Review(folder, selection, data)

@@ -42,10 +42,10 @@ def _starter(command: Literal["scan", "train"], metavar: str, summary: str) -> C
         detach: flags.Detach = False,
         foreground: flags.Foreground = False,
     ) -> None:
-        from o2utui.cli.attend import Manner, begin
-        from o2utui.runs.request import Request
+        from o2utui.cli.supervise import Manner, begin
+        from o2utui.runs.spec import RunSpec
 
-        request = Request.new(
+        spec = RunSpec.new(
             command,
             data,
             label_column=label_column,
@@ -66,13 +66,13 @@ def _starter(command: Literal["scan", "train"], metavar: str, summary: str) -> C
             device=device,
             seed=seed,
         )
-        if dry_run and request.source:
-            from o2utui.core.data import read_dataset
+        if dry_run and spec.source:
+            from o2utui.data import read_dataset
             from o2utui.ui.dryrun import print_dry_run
 
-            print_dry_run(read_dataset(request.source), as_json)
+            print_dry_run(read_dataset(spec.source), as_json)
         else:
-            begin(request, out, Manner(as_json, detach, foreground))
+            begin(spec, out, Manner(as_json, detach, foreground))
 
     start.__name__, start.__doc__ = command, summary
     return start
@@ -96,10 +96,10 @@ def demo(
     foreground: flags.Foreground = False,
 ) -> None:
     """Watch it find labels that were spoiled on purpose. Built-in data, no network."""
-    from o2utui.cli.attend import Manner, begin
-    from o2utui.core.data import Source
-    from o2utui.runs.request import Request
+    from o2utui.cli.supervise import Manner, begin
+    from o2utui.data.origin import Source
+    from o2utui.runs.spec import RunSpec
 
     settings = flags.overrides(overrides)
-    request = Request.new("scan", None, preset="demo", settings=settings, device=device, seed=seed)
-    begin(replace(request, source=Source(path="digits")), out, Manner(as_json, detach, foreground))
+    spec = RunSpec.new("scan", None, preset="demo", settings=settings, device=device, seed=seed)
+    begin(replace(spec, source=Source(path="digits")), out, Manner(as_json, detach, foreground))

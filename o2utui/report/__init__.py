@@ -11,7 +11,7 @@ from o2utui.core.files import replacing
 from o2utui.report.charts import charts
 from o2utui.report.classes import class_errors, confusion
 from o2utui.report.gallery import Gallery
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
 from o2utui.runs.state import read_state
 
 _SIGNATURE = b'<meta name="generator" content="o2u">'
@@ -20,7 +20,7 @@ _FOLDERS = re.compile(
 )
 
 
-def write_report(run: Run, path: Path, moved_to: Path | None = None) -> list[str]:
+def write_report(run: RunFolder, path: Path, moved_to: Path | None = None) -> list[str]:
     """Returns warnings for the author, which may name paths that the page leaves out."""
     _check_replaceable(path)
     ranking, state, config = run.read_ranking(), read_state(run), run.config

@@ -5,7 +5,7 @@ from itertools import accumulate, cycle
 
 import numpy as np
 
-from o2utui.core.data.dataset import UNLABELLED
+from o2utui.core.dataset import UNLABELLED
 from o2utui.core.events import SETS
 from o2utui.core.metrics import precision_recall
 from o2utui.core.ranking import Ranking

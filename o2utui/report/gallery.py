@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from o2utui.core.data import UNLABELLED, Dataset, Split, UnreadableImage, read_dataset
+from o2utui.core.dataset import UNLABELLED, Dataset, Split, UnreadableImage
 from o2utui.core.errors import UserError
-from o2utui.core.ranking import Finding, Ranking
+from o2utui.core.ranking import Ranking
+from o2utui.data import read_dataset
+from o2utui.findings.finding import Finding
 from o2utui.runs.dataset import open_dataset, present_source, unchanged
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
 from o2utui.runs.verdicts import Verdict, VerdictLog
 
 _SUSPECTS = 40
@@ -41,7 +43,7 @@ class Found:
 class Gallery:
     """A picture is shown only if it is the very one that was ranked."""
 
-    def __init__(self, run: Run, ranking: Ranking, moved_to: Path | None) -> None:
+    def __init__(self, run: RunFolder, ranking: Ranking, moved_to: Path | None) -> None:
         self._ranking, self._verdicts = ranking, VerdictLog(run)
         self._run, self._moved_to = run, moved_to
         self._dataset: Dataset | None = None

@@ -7,11 +7,11 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from o2utui.core.audit import Estimate, Sample, cut, draw, estimate
 from o2utui.core.errors import UserError
 from o2utui.core.files import replacing
 from o2utui.core.ranking import Ranking
-from o2utui.runs.folder import Run
+from o2utui.runs.error_rate import Estimate, Sample, cut, draw, estimate
+from o2utui.runs.folder import RunFolder
 from o2utui.runs.verdicts import Verdict, matched, read_verdicts
 
 
@@ -40,7 +40,7 @@ class Audit:
     choose the strata; this way a later or larger audit only continues the same one.
     """
 
-    def __init__(self, run: Run, ranking: Ranking, size: int) -> None:
+    def __init__(self, run: RunFolder, ranking: Ranking, size: int) -> None:
         self._run = run
         self._sample = _saved_sample(run, ranking) or _new_sample(run, ranking)
         earlier = run.summary.get("audit", {}).get("verdicts", 0)
@@ -72,7 +72,7 @@ def _fingerprint(ranking: Ranking) -> int:
     )
 
 
-def _saved_sample(run: Run, ranking: Ranking) -> Sample | None:
+def _saved_sample(run: RunFolder, ranking: Ranking) -> Sample | None:
     path = run.path / "audit.npz"
     if not path.exists():
         return None
@@ -84,7 +84,7 @@ def _saved_sample(run: Run, ranking: Ranking) -> Sample | None:
         raise UserError(f"{path} is damaged. Delete it to draw a new sample.") from error
 
 
-def _new_sample(run: Run, ranking: Ranking) -> Sample:
+def _new_sample(run: RunFolder, ranking: Ranking) -> Sample:
     # Earlier verdicts were not picked at random. They count for themselves, and for no others.
     answers, _ = _answers(ranking, read_verdicts(run))
     candidates = np.flatnonzero(ranking.labelled & np.isnan(answers))

@@ -6,21 +6,23 @@ from pathlib import Path
 
 import numpy as np
 
-from o2utui.core.data import Dataset, Source, locate, read_dataset, split_digests
-from o2utui.core.data.named import NAMES
+from o2utui.core.dataset import Dataset, split_digests
 from o2utui.core.errors import UserError
 from o2utui.core.ranking import Ranking
-from o2utui.runs.folder import Run
+from o2utui.data import locate, read_dataset
+from o2utui.data.named import NAMES
+from o2utui.data.origin import Source, SourcedDataset
+from o2utui.runs.folder import RunFolder
 
 GONE = -1
 
 
 def open_dataset(
-    run: Run,
+    run: RunFolder,
     moved_to: str | Path | None = None,
     ranking: Ranking | None = None,
     with_test: bool = True,
-) -> tuple[Dataset, np.ndarray]:
+) -> tuple[SourcedDataset, np.ndarray]:
     """The dataset as it is now, and each ranking entry's row in its train split, or GONE.
 
     Rows are matched by id alone. Ask `unchanged` before trusting that one is the same image.
@@ -38,7 +40,9 @@ def open_dataset(
     return dataset, rows
 
 
-def present_source(run: Run, moved_to: str | Path | None = None, with_test: bool = True) -> Source:
+def present_source(
+    run: RunFolder, moved_to: str | Path | None = None, with_test: bool = True
+) -> Source:
     """A separate test set is left out if it has gone: the training images are still of use."""
     if moved_to is not None and run.config["source"] is None:  # arrays that were since saved
         return Source(path=locate(str(moved_to)))
@@ -52,7 +56,7 @@ def present_source(run: Run, moved_to: str | Path | None = None, with_test: bool
     return source
 
 
-def source_to_train_on(run: Run, moved_to: str | Path | None, test: str | None) -> Source:
+def source_to_train_on(run: RunFolder, moved_to: str | Path | None, test: str | None) -> Source:
     """Unlike a review, training must not lose its test set without a word."""
     source, wanted = present_source(run, moved_to), run.source.test
     if test is None and wanted and not source.test:

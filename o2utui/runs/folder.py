@@ -13,25 +13,27 @@ from typing import Any
 import filelock
 import numpy as np
 
-from o2utui.core.data.dataset import Source
 from o2utui.core.errors import UserError
 from o2utui.core.events import SETS
-from o2utui.core.files import as_cell, replacing, write_csv
-from o2utui.core.ranking import Finding, Ranking
-from o2utui.core.summary import summarise
+from o2utui.core.files import replacing
+from o2utui.core.ranking import Ranking
+from o2utui.data.cells import as_cell, write_csv
+from o2utui.data.origin import Source
+from o2utui.findings.finding import Finding
+from o2utui.runs.migrations import FORMAT, upgraded
+from o2utui.runs.summary import summarise
 
-FORMAT = 1
 RUNS = Path("o2u-runs")
 _RANKING_HEADER = "rank,id,given_label,suggested_label,score,flagged,o2u_score,state".split(",")  # noqa: SIM905
 _TEXT_FIELDS = ("ids", "classes")
 
 
 @dataclass(frozen=True)
-class Run:
+class RunFolder:
     path: Path
 
     @classmethod
-    def create(cls, out: Path | None, name: str, config: dict[str, Any]) -> "Run":
+    def create(cls, out: Path | None, name: str, config: dict[str, Any]) -> "RunFolder":
         if out is None:
             stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
             names = (RUNS / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
@@ -43,7 +45,7 @@ class Run:
         return run
 
     @classmethod
-    def open(cls, path: Path | None) -> "Run":
+    def open(cls, path: Path | None) -> "RunFolder":
         """The run at `path`, or the newest one under ./o2u-runs."""
         if path is None:
             if not (runs := cls.all()):
@@ -57,7 +59,7 @@ class Run:
         return run
 
     @classmethod
-    def all(cls, folder: Path = RUNS) -> list["Run"]:
+    def all(cls, folder: Path = RUNS) -> list["RunFolder"]:
         """Newest first."""
         runs = [cls(path) for path in folder.glob("*") if is_run(path)]
         return sorted(runs, key=lambda run: run.config.get("created", 0), reverse=True)
@@ -65,7 +67,7 @@ class Run:
     @property
     def config(self) -> dict[str, Any]:
         """format, created, command, name, source, settings, versions; once read, classes."""
-        return self._read_json("config.json")
+        return upgraded(self._read_json("config.json"))
 
     def update_config(self, **entries: Any) -> None:
         self._write_json("config.json", self.config | entries)

@@ -5,12 +5,12 @@ import sys
 import time
 from typing import Literal
 
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
 
 Task = Literal["run", "rerank"]
 
 
-def start(run: Run, task: Task = "run") -> subprocess.Popen[bytes]:
+def start(run: RunFolder, task: Task = "run") -> subprocess.Popen[bytes]:
     """Returns once the worker holds the run's lock, or has exited.
 
     "run" starts or resumes the run. "rerank" scores a finished run again with its verdicts as
@@ -31,6 +31,6 @@ def start(run: Run, task: Task = "run") -> subprocess.Popen[bytes]:
     return worker
 
 
-def request_stop(run: Run) -> None:
+def request_stop(run: RunFolder) -> None:
     """A file rather than a signal, so that it reaches a worker on another machine too."""
     run.stop_path.touch()

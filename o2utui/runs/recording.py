@@ -8,13 +8,14 @@ from contextlib import contextmanager, suppress
 
 from o2utui.core.errors import Stopped, UserError
 from o2utui.core.events import Emit, End, Event
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
+from o2utui.runs.options import with_flags
 
 _RESERVE_BYTES = 32 * 1024
 
 
 @contextmanager
-def recording(run: Run) -> Iterator[Emit]:
+def recording(run: RunFolder) -> Iterator[Emit]:
     with run.lock(), run.events_path.open("ab", buffering=0) as log:
 
         def emit(event: Event) -> None:
@@ -57,6 +58,6 @@ def ending(error: BaseException) -> End:
 def explain(error: BaseException) -> str:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return "The disk is full. What was saved is intact: free some space, then go on."
-    return (
-        str(error) if isinstance(error, UserError | OSError) else f"{type(error).__name__}: {error}"
-    )
+    if isinstance(error, UserError):
+        return with_flags(str(error))
+    return str(error) if isinstance(error, OSError) else f"{type(error).__name__}: {error}"

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from o2utui.core.errors import UserError
 from o2utui.core.events import Data, Division, End, Epoch, Event, Plan, Step, Suspects
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
 
 Status = Literal["starting", "running", "done", "stopped", "failed", "crashed"]
 
@@ -109,13 +109,13 @@ class RunState:
 class EventTail:
     """Each `poll` reads only what was appended since the last, and brings `state` up to date."""
 
-    def __init__(self, run: Run, offset: int = 0) -> None:
+    def __init__(self, run: RunFolder, offset: int = 0) -> None:
         self.run = run
         self.state = RunState()
         self._offset = offset
 
     @classmethod
-    def near_end(cls, run: Run) -> "EventTail":
+    def near_end(cls, run: RunFolder) -> "EventTail":
         """For status, error, phase and progress, in a time that does not grow with the log."""
         return cls(run, max(_size(run.events_path) - _GLANCE_BYTES, 0))
 
@@ -169,15 +169,15 @@ class EventTail:
         return None
 
 
-def read_state(run: Run) -> RunState:
+def read_state(run: RunFolder) -> RunState:
     return EventTail(run).poll()
 
 
-def glance(run: Run) -> RunState:
+def glance(run: RunFolder) -> RunState:
     return EventTail.near_end(run).poll()
 
 
-def log_tail(run: Run) -> list[str]:
+def log_tail(run: RunFolder) -> list[str]:
     """The last lines of worker.log that are not blank."""
     if not (size := _size(run.log_path)):
         return []
@@ -187,7 +187,7 @@ def log_tail(run: Run) -> list[str]:
     return [line.rstrip() for line in lines if line.strip()]
 
 
-def status_json(run: Run) -> dict[str, Any]:
+def status_json(run: RunFolder) -> dict[str, Any]:
     state = glance(run)
     return run.summary | {
         "run": str(run.path),

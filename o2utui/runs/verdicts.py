@@ -14,9 +14,9 @@ from typing import Literal, get_args
 import filelock
 import numpy as np
 
-from o2utui.core.data.dataset import UNLABELLED
+from o2utui.core.dataset import UNLABELLED
 from o2utui.core.errors import UserError
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
 
 Action = Literal["keep", "relabel", "exclude", "unsure"]
 _ACTIONS = get_args(Action)
@@ -41,19 +41,19 @@ class Verdict:
 _FIELDS = {field.name for field in fields(Verdict)}
 
 
-def add_verdicts(run: Run, verdicts: Sequence[Verdict]) -> list[str]:
+def add_verdicts(run: RunFolder, verdicts: Sequence[Verdict]) -> list[str]:
     """Returns once they are on disk, with the keys that `undo_verdicts` takes."""
     keys = [uuid.uuid4().hex[:16] for _ in verdicts]
     _append(run, [asdict(v) | {"key": key} for v, key in zip(verdicts, keys, strict=True)])
     return keys
 
 
-def undo_verdicts(run: Run, keys: Sequence[str]) -> None:
+def undo_verdicts(run: RunFolder, keys: Sequence[str]) -> None:
     """Take back exactly these. An earlier verdict on the same image is then in force again."""
     _append(run, [{"undo": key} for key in keys])
 
 
-def read_verdicts(run: Run) -> list[Verdict]:
+def read_verdicts(run: RunFolder) -> list[Verdict]:
     """Those in force: for each image, the latest that was not taken back."""
     return list(VerdictLog(run).newest_first())[::-1]
 
@@ -61,7 +61,7 @@ def read_verdicts(run: Run) -> list[Verdict]:
 class VerdictLog:
     """Follows the log by offset, so that a long review never parses a line twice."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunFolder) -> None:
         self._path = run.verdicts_path
         self._offset = 0
         self._history: dict[tuple[str, str], dict[str, Verdict]] = {}  # by image, then by key
@@ -125,7 +125,7 @@ def trusted_labels(
     return labels, excluded
 
 
-def _append(run: Run, records: list[dict]) -> None:
+def _append(run: RunFolder, records: list[dict]) -> None:
     now = round(time.time(), 3)
     lines = "".join(json.dumps(record | {"time": now}) + "\n" for record in records).encode()
     try:

@@ -9,16 +9,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from o2utui.core.data import Dataset, describe
-from o2utui.core.data.labels import counted
-from o2utui.ui.text import printable
+from o2utui.data import describe
+from o2utui.data.labels import counted
+from o2utui.data.origin import SourcedDataset
+from o2utui.text import printable
 
 _CLASSES_SHOWN = 30
 _NAMES_SHOWN = 10
 _BAR = 24
 
 
-def print_dry_run(dataset: Dataset, as_json: bool) -> None:
+def print_dry_run(dataset: SourcedDataset, as_json: bool) -> None:
     facts = describe(dataset)
     if as_json:
         print(json.dumps(facts))

@@ -4,12 +4,12 @@ import shlex
 from collections import Counter
 from pathlib import Path
 
-from o2utui.core.data import Source
-from o2utui.core.data.labels import counted
-from o2utui.core.data.listing import CHANGES_FILE
-from o2utui.runs.export import Change, Exported
-from o2utui.runs.export.changes import REVIEWER
-from o2utui.ui.text import printable
+from o2utui.data.labels import counted
+from o2utui.data.listing import CHANGES_FILE
+from o2utui.data.origin import Source
+from o2utui.export import Change, Exported
+from o2utui.export.changes import REVIEWER
+from o2utui.text import printable
 
 _CHANGES_SHOWN = 20
 

@@ -9,11 +9,10 @@ from rich.console import Console
 from rich.text import Text
 
 from o2utui.core.events import Event
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
 from o2utui.runs.state import EventTail, RunState, glance, read_state
-from o2utui.ui.summary import facts, listing, what_was_read
-from o2utui.ui.text import duration, printable
-from o2utui.ui.wording import (
+from o2utui.text import duration, printable
+from o2utui.ui.run_status import (
     NO_RUNS,
     RUN_COLUMNS,
     command,
@@ -23,6 +22,7 @@ from o2utui.ui.wording import (
     status_mark,
     time_left,
 )
+from o2utui.ui.summary import facts, listing, what_was_read
 
 _LINE_SECONDS = 30
 _POLL_SECONDS = 0.2
@@ -81,7 +81,7 @@ class Progress:
             self._console.print(printable(text), soft_wrap=True)
 
 
-def follow(run: Run) -> RunState:
+def follow(run: RunFolder) -> RunState:
     """Show progress until the run ends or its worker dies."""
     tail = EventTail(run)
     with Progress() as shown:
@@ -91,7 +91,7 @@ def follow(run: Run) -> RunState:
     return state
 
 
-def print_summary(run: Run) -> None:
+def print_summary(run: RunFolder) -> None:
     console, summary = _console(), run.summary
     took = f" in {duration(summary['seconds'])}" if "seconds" in summary else ""
     console.print(Text(f"Done{took}: {printable(str(run.path))}", "bold"), soft_wrap=True)
@@ -117,7 +117,7 @@ def print_summary(run: Run) -> None:
     _print_steps(console, steps)
 
 
-def print_status(run: Run) -> None:
+def print_status(run: RunFolder) -> None:
     """The summary of a finished run; else where the run stands, and what to do about it."""
     state, console = read_state(run), _console()
     if state.status == "done":
@@ -139,7 +139,7 @@ def print_status(run: Run) -> None:
         _print_steps(console, steps)
 
 
-def print_runs(runs: Sequence[Run]) -> None:
+def print_runs(runs: Sequence[RunFolder]) -> None:
     if runs:
         _console().print(listing(RUN_COLUMNS, [run_row(run, glance(run)) for run in runs]))
     else:

@@ -6,8 +6,8 @@ from typing import Any
 from rich.table import Column, Table
 from rich.text import Text
 
-from o2utui.ui.text import printable
-from o2utui.ui.wording import counted, joined
+from o2utui.text import printable
+from o2utui.ui.run_status import counted, joined
 
 _FINDINGS = {"duplicate": "duplicate", "leak": "leak", "outlier": "outlier"}
 _CLASSES_SHOWN = 12

@@ -6,11 +6,11 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import o2utui
-from o2utui.core import engine
-from o2utui.core.batches import Pixels
-from o2utui.core.config import MethodName
+from o2utui.core.engine import trainer as engine
+from o2utui.core.engine.batches import Pixels
 from o2utui.core.errors import UserError
-from o2utui.core.settings import preset_names, resolve
+from o2utui.core.settings import MethodName
+from o2utui.runs.presets import preset_names, resolve
 
 SYNCS = {"_local_scalar_dense", "nonzero", "masked_select", "_unique2", "equal", "lift_fresh"}
 SHORT_CNN = {"scale": 0.01, "checks": False, "model.image_size": 8, "model.padding": 1}
@@ -128,10 +128,13 @@ def test_presets_scale_down_to_whole_cycles(name):
     [
         ({"o2u.cycle_lenght": 3}, "Did you mean o2u.cycle_length"),
         ({"cycles": 3}, "Did you mean o2u.cycles"),
-        ({"o2u.cycles": 0.5}, "whole number of at least 1"),
-        ({"remove": 20}, "from 0 to 1"),
-        ({"method": "magic"}, "one of auto"),
-        ({"dst.mixup": "no"}, "true or false"),
+        ({"o2u.cycles": 0.5}, "o2u.cycles should be a valid integer, not 0.5"),
+        ({"remove": 20}, "less than or equal to 1"),
+        ({"method": "magic"}, "should be 'auto', 'o2u'"),
+        ({"dst.mixup": "no"}, "valid boolean"),
+        ({"scale": float("nan")}, "finite"),
+        ({"seed": True}, "valid integer"),
+        ({"dst.settle": 2}, "no setting dst.settle"),
         ({"method": "coteaching"}, "--remove"),
     ],
 )

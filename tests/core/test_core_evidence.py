@@ -5,7 +5,8 @@ import pytest
 import torch
 
 import o2utui
-from o2utui.core.evidence.ridge import KernelRidge, Targets
+from o2utui.core.evidence.ridge import KernelRidge
+from o2utui.core.ranking import Beliefs
 
 
 def test_an_images_own_label_and_its_copies_never_reach_its_scores(blobs):
@@ -22,7 +23,7 @@ def test_an_images_own_label_and_its_copies_never_reach_its_scores(blobs):
             landmarks=120,
             generator=generator,
         )
-        ((_, fine, _),) = ridge.held_out(Targets(torch.tensor(labels)[:, None], torch.ones(120, 1)))
+        ((_, fine, _),) = ridge.held_out(Beliefs(torch.tensor(labels)[:, None], torch.ones(120, 1)))
         return fine[:, 0] - fine[:, 1]
 
     change = (margins(labels) - margins(np.where(np.arange(120) < 2, 1, labels))).abs()

@@ -8,12 +8,14 @@ import pytest
 import torch
 
 import o2utui
-from o2utui.core.backbones import create_backbone
-from o2utui.core.config import DST, Model
-from o2utui.core.engine import Job
-from o2utui.core.methods import bootstrap, coteaching, curriculum, dividemix, dst, mixing, mixture
-from o2utui.core.schedules import cyclical_rates, stage_rates
-from o2utui.core.settings import resolve
+from o2utui.core.engine.schedules import cyclical_rates, stage_rates
+from o2utui.core.engine.trainer import Trainer
+from o2utui.core.methods import co_training, dst
+from o2utui.core.methods import loss_mixture as mixture
+from o2utui.core.methods.baselines import bootstrap, coteaching, curriculum, dividemix
+from o2utui.core.models.backbones import create_backbone
+from o2utui.core.settings import DST, Model
+from o2utui.runs.presets import resolve
 
 LABEL, GUESS = torch.tensor([[1.0, 0, 0]]), torch.tensor([[0.2, 0.7, 0.1]])
 
@@ -42,13 +44,13 @@ def test_parameter_counts(name, count):
 
 
 def test_o2u_score_is_the_mean_of_centred_cyclical_losses(blobs, monkeypatch):
-    recorded, sweep = [], Job.sweep
+    recorded, sweep = [], Trainer.sweep
 
-    def recording(job, *arguments):
-        recorded.append(sweep(job, *arguments))
+    def recording(trainer, *arguments):
+        recorded.append(sweep(trainer, *arguments))
         return recorded[-1]
 
-    monkeypatch.setattr(Job, "sweep", recording)
+    monkeypatch.setattr(Trainer, "sweep", recording)
     settings = {"o2u.pretrain.epochs": 2, "o2u.cycles": 2, "o2u.cycle_length": 3}
     ranking = o2utui.scan(
         *blobs(), method="o2u", noise="sym:0.2", remove=0.1, settings=settings
@@ -70,7 +72,7 @@ def test_o2u_score_is_the_mean_of_centred_cyclical_losses(blobs, monkeypatch):
 def test_dst_equation_3_and_sharpening(posteriors, refined, sharpened):
     targets = dst.refine(LABEL, GUESS, torch.tensor([posteriors]), DST())
     assert targets[0].tolist() == pytest.approx(refined, abs=1e-6)
-    assert mixing.sharpen(targets, 0.5)[0].tolist() == pytest.approx(sharpened, abs=1e-4)
+    assert co_training.sharpen(targets, 0.5)[0].tolist() == pytest.approx(sharpened, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +106,7 @@ def test_mixture_names_its_three_states():
 
 def test_mixup_mixes_inputs_and_targets_alike():
     torch.manual_seed(0)
-    inputs, targets = mixing.mix_up(torch.eye(16) * 10, torch.eye(16), torch.tensor([0.7]))
+    inputs, targets = co_training.mix_up(torch.eye(16) * 10, torch.eye(16), torch.tensor([0.7]))
     assert torch.allclose(inputs, targets * 10)
     assert sorted({round(x, 5) for x in targets.flatten().tolist()} - {1.0}) == [0, 0.3, 0.7]
     assert (targets.diagonal() >= 0.699).all()
@@ -113,8 +115,10 @@ def test_mixup_mixes_inputs_and_targets_alike():
 def test_regulariser():
     logits = torch.tensor([[0.9, 0.1], [0.7, 0.3]]).log()
     expected = 0.5 * math.log(0.5 / 0.8) + 0.5 * math.log(0.5 / 0.2)
-    assert mixing.regulariser(logits, torch.tensor([0.5, 0.5])).item() == pytest.approx(expected)
-    assert mixing.regulariser(logits, torch.zeros(2)).item() == 0
+    assert co_training.regulariser(logits, torch.tensor([0.5, 0.5])).item() == pytest.approx(
+        expected
+    )
+    assert co_training.regulariser(logits, torch.zeros(2)).item() == 0
 
 
 def test_bootstrapping_losses():

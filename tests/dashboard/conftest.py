@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
 
 CLASSES = ["cat", "dog", "[red]fox\x1b[2J"]
 TOP = [
@@ -21,7 +21,7 @@ COUNTS = {"samples": 1200, "unlabelled": 7, "skipped": 3, "classes": CLASSES}
 def new_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     config = {"command": "scan", "source": None, "settings": {}}
-    return lambda name: Run.create(None, name, config | {"name": name})
+    return lambda name: RunFolder.create(None, name, config | {"name": name})
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def _events(truth):
         "warm-up": [0.02],
         "dst": [0.02] * 4 + [0.004] * 2,
     }
-    phases = ["embed", "checks", *rates, "cross-fit"]
+    phases = ["embed", "checks", *rates, "evidence"]
     names = ["clean", "noisy 0-20%", "noisy 20-40%"] if truth else ["the rest", "top 0-5%"]
     yield {"type": "start", "device": "cuda, bfloat16"}
     yield {"type": "data", **COUNTS, "notes": ["Merged Cat into cat."]}

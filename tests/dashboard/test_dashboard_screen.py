@@ -92,7 +92,7 @@ async def test_the_view_follows_a_live_run_to_its_end(run, story, append):
                     "3.0/24 GiB",
                     "cuda",
                 ],
-                "cross-fit": ["● cross-fit", "net 1 ● 905"],
+                "evidence": ["● evidence", "net 1 ● 905"],
             }.items():
                 append(run, *events[sent : (sent := len(story(phase)))])
                 await user.sees(*phrases)

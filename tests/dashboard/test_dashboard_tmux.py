@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from o2utui.runs import launch
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
 from o2utui.runs.state import read_state
 
 O2U = shlex.quote(str(Path(sys.executable).with_name("o2u")))
@@ -53,12 +53,12 @@ def open_terminal(tmp_path):
         for terminal in opened:
             terminal.tmux("kill-server")
     if (tmp_path / "run").exists():
-        launch.request_stop(Run(tmp_path / "run"))
+        launch.request_stop(RunFolder(tmp_path / "run"))
 
 
 @pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
 def test_a_run_outlives_its_terminal_and_is_found_again(tmp_path, embeddings, open_terminal):
-    run = Run(tmp_path / "run")
+    run = RunFolder(tmp_path / "run")
     first = open_terminal(
         f"OMP_NUM_THREADS=1 {O2U} scan {embeddings.name} --out run --set o2u.cycles=5000"
     )

@@ -8,9 +8,11 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from o2utui.core.data import UNLABELLED, Source, read_dataset, split_digests
+from o2utui.core.dataset import UNLABELLED, split_digests
 from o2utui.core.ranking import Ranking
-from o2utui.runs.folder import Run
+from o2utui.data import read_dataset
+from o2utui.data.origin import Source
+from o2utui.runs.folder import RunFolder
 from o2utui.runs.verdicts import Verdict, add_verdicts
 
 
@@ -80,7 +82,7 @@ class Make:
         dataset = self.read(path, **options)
         train, count = dataset.train, len(dataset.train.ids)
         config = {"command": "scan", "settings": {}, "source": {"path": str(path), **options}}
-        run = Run.create(folder, dataset.name, config)
+        run = RunFolder.create(folder, dataset.name, config)
         flags = np.array([name in flagged for name in train.ids])
         run.write_ranking(
             Ranking(

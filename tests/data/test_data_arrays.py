@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from o2utui.core.data import arrays, from_arrays, read_unlabelled, split_digests
+from o2utui.core.dataset import split_digests
 from o2utui.core.errors import UserError
+from o2utui.data import arrays, from_arrays, read_unlabelled
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 5, 7, 3), np.uint8)
 PIXELS[0, 0, :2] = [[0] * 3, [255] * 3]

@@ -9,9 +9,9 @@ from urllib.error import URLError
 import numpy as np
 import pytest
 
-from o2utui.core.cache import cache_folder
-from o2utui.core.data import named
 from o2utui.core.errors import UserError
+from o2utui.core.inputs.cache import cache_folder
+from o2utui.data import named
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (10, 32, 32, 3), np.uint8)
 LABELS = [0, 1] * 5

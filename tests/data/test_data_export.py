@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from o2utui import export as exporting
 from o2utui.cli.export import export as command
-from o2utui.core.data import read_dataset
 from o2utui.core.errors import UserError
-from o2utui.core.ranking import Finding
-from o2utui.runs import export as exporting
+from o2utui.data import read_dataset
+from o2utui.export import FORMATS, Rules, export
+from o2utui.findings.finding import Finding
 from o2utui.runs.dataset import open_dataset
-from o2utui.runs.export import FORMATS, Rules, export
 
 FILES = [f"{label}/{n}.png" for label in ("cat", "dog") for n in range(4)]
 

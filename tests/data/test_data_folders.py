@@ -6,9 +6,9 @@ import unicodedata
 
 import pytest
 
-from o2utui.core.data import locate, read_unlabelled, reading
 from o2utui.core.errors import UserError
-from o2utui.runs.folder import Run
+from o2utui.data import locate, read_unlabelled, reading
+from o2utui.runs.folder import RunFolder
 from o2utui.ui.dryrun import print_dry_run
 
 BASE = ["cat/1.jpg", "cat/2.JPG", "dog/1.jpg", "dog/2.jfif"]
@@ -23,7 +23,7 @@ def test_clutter_is_neither_class_nor_sample(tmp_path, make):
     clutter = ["__MACOSX/cat/._1.jpg", "cat/._1.jpg", ".ipynb_checkpoints/1.jpg", ".DS_Store"]
     make.pictures(tmp_path, *BASE, *clutter, "cat/Thumbs.db", "dog/@eaDir/1.jpg/thumb.jpg")
     (tmp_path / "empty").mkdir()
-    run = Run.create(tmp_path / "run1", "x", {"command": "scan", "settings": {}})
+    run = RunFolder.create(tmp_path / "run1", "x", {"command": "scan", "settings": {}})
     run.events_path.touch()
     make.pictures(run.path, "plot.png")
     dataset = make.read(tmp_path)
@@ -179,7 +179,7 @@ def test_unlabelled_files_and_folders(tmp_path, make, monkeypatch):
 
 def test_reading_a_csv_loads_nothing_heavy(tmp_path, make):
     code = (
-        "import sys; from o2utui.core.data import *; import o2utui.runs.export;"
+        "import sys; from o2utui.data import *; import o2utui.export;"
         "read_dataset(Source(path=sys.argv[1]));"
         "print({'torch', 'pyarrow', 'openpyxl', 'sklearn'} & set(sys.modules))"
     )

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from o2utui.core.data import UnreadableImage, decode, digests, square
-from o2utui.core.data.images import FileImages
+from o2utui.core.dataset import UnreadableImage, square
+from o2utui.data import decode, digests
+from o2utui.data.images import FileImages
 
 RED = (200, 30, 30)
 

@@ -4,7 +4,7 @@ import io
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from o2utui.runs.export import FORMATS, export
+from o2utui.export import FORMATS, export
 
 seeded = settings(
     derandomize=True,

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from o2utui.core.data import describe, split_digests
-from o2utui.core.data.tables import table as table_module
+from o2utui.core.dataset import split_digests
 from o2utui.core.errors import UserError
+from o2utui.data import describe
+from o2utui.data.tables import table as table_module
 
 ROWS = [(f"img{n}.png", label) for n, label in enumerate(["cat", "dog", "café"] * 2)]
 BODY = "".join(f"{path},{label}\n" for path, label in ROWS)

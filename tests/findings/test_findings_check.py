@@ -5,10 +5,10 @@ import pytest
 from PIL import Image, ImageOps
 from sklearn.datasets import load_digits
 
-from o2utui.core.data.dataset import UNLABELLED, Split, UnreadableImage
-from o2utui.core.data.images import ArrayImages
-from o2utui.core.findings import check
-from o2utui.core.ranking import Finding
+from o2utui.core.dataset import UNLABELLED, Split, UnreadableImage
+from o2utui.data.images import ArrayImages
+from o2utui.findings.finding import Finding
+from o2utui.findings.search import search as check
 
 
 def photo(seed):
@@ -46,7 +46,7 @@ def run(train, *held_out):
 
 
 def pairs(checks, kind="duplicate"):
-    return [(f.id, f.other_id) for f in checks.findings if f.kind == kind]
+    return [(f.id, f.other_id) for f in checks.rows if f.kind == kind]
 
 
 def with_close_pair(first, second):
@@ -98,7 +98,7 @@ def test_a_second_check_decodes_nothing(monkeypatch):
     train = with_close_pair(photo(0), resaved(photo(0)))
     first = run(train)
     monkeypatch.delattr(ArrayImages, "open")
-    assert run(train).findings == first.findings
+    assert run(train).rows == first.rows
 
 
 def test_a_picture_that_has_gone_fails_the_check_by_name(monkeypatch):
@@ -133,7 +133,7 @@ def test_conflicting_labels_come_first_and_a_repeated_row_is_no_finding():
 
 def test_thousands_of_identical_images_link_to_one():
     checks = run(split(np.ones((5000, 16), "f2")))
-    assert checks.findings == [Finding("duplicate", "0", str(row), 1.0) for row in range(1, 5000)]
+    assert checks.rows == [Finding("duplicate", "0", str(row), 1.0) for row in range(1, 5000)]
     assert not checks.groups.any()
 
 
@@ -153,12 +153,12 @@ def test_without_pictures_only_rounded_vectors_are_copies(size):
     train = split(embeddings, labels)
     checks = run(train)
     assert set(pairs(checks)) == {(str(row), str(size - 20 + row)) for row in range(20)}
-    assert run(train).findings == checks.findings
+    assert run(train).rows == checks.rows
 
 
 @pytest.mark.parametrize(("size", "classes", "width"), [(3000, 3, 8), (12_000, 600, 128)])
 def test_clean_data_has_no_findings(size, classes, width):
-    assert run(split(*blobs(size, classes, width))).findings == []
+    assert run(split(*blobs(size, classes, width))).rows == []
 
 
 @pytest.mark.parametrize("size", [500, 12_000], ids=["exact", "forest"])
@@ -166,7 +166,7 @@ def test_a_batch_of_strays_are_outliers_but_a_small_class_is_not(size):
     embeddings, labels = blobs(size)
     embeddings[:10] = blobs(10, 1, seed=1)[0]
     embeddings[10:16], labels[10:16] = blobs(6, 1, seed=2)[0], 4
-    found = run(split(embeddings, labels)).findings
+    found = run(split(embeddings, labels)).rows
     assert {(f.kind, f.id) for f in found} == {("outlier", str(row)) for row in range(10)}
     assert [f.score for f in found] == sorted((f.score for f in found), reverse=True)
 
@@ -175,5 +175,5 @@ def test_a_batch_of_strays_are_outliers_but_a_small_class_is_not(size):
 def test_tiny_datasets(size):
     train = split(blobs(size)[0], pictures=map(photo, range(size)))
     checks = run(train, split(np.zeros((0, 32), "f4"), pictures=[]))
-    assert checks.findings == []
+    assert checks.rows == []
     assert checks.groups.tolist() == list(range(size))

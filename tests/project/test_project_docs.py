@@ -9,7 +9,7 @@ import pytest
 import typer
 
 from o2utui.cli import app
-from o2utui.core.settings import parse_override, resolve
+from o2utui.runs.presets import parse_override, resolve
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

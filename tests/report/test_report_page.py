@@ -11,11 +11,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from o2utui.core.data import Source, read_dataset, split_digests
+from o2utui.core.dataset import split_digests
 from o2utui.core.errors import UserError
-from o2utui.core.ranking import Finding, Ranking
+from o2utui.core.ranking import Ranking
+from o2utui.data import read_dataset
+from o2utui.data.origin import Source
+from o2utui.findings.finding import Finding
 from o2utui.report import write_report
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
 from o2utui.runs.verdicts import Verdict, add_verdicts
 
 HOSTILE = "<script>&'x"
@@ -24,7 +27,7 @@ HOSTILE = "<script>&'x"
 def make_run(path, source, classes, ids, given, flagged, digests):
     """Each flagged image is suggested the next class."""
     size = len(ids)
-    run = Run.create(
+    run = RunFolder.create(
         path, "pets", {"command": "scan", "name": "pets", "settings": {}, "source": source}
     )
     run.write_ranking(

@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from o2utui.core.data import Source, read_dataset, split_digests
+from o2utui.core.dataset import split_digests
 from o2utui.core.ranking import Ranking
-from o2utui.runs.folder import Run
+from o2utui.data import read_dataset
+from o2utui.data.origin import Source
+from o2utui.runs.folder import RunFolder
 from o2utui.ui.review import ReviewApp
 from o2utui.ui.review.queues import Selection
 from o2utui.ui.review.state import Review
@@ -25,7 +27,9 @@ def _ranked(path, source, flagged=3):
     score = np.where(train.labels < 0, -1 - rows, 1 / (2 + within * count + train.labels))
     alternatives = (train.labels[:, None] + np.arange(1, min(count, 4))) % count
     doubted = score >= np.sort(score)[-flagged]
-    run = Run.create(path, "data", {"command": "scan", "settings": {}, "source": asdict(source)})
+    run = RunFolder.create(
+        path, "data", {"command": "scan", "settings": {}, "source": asdict(source)}
+    )
     run.update_config(classes=dataset.classes)
     run.write_ranking(
         Ranking(

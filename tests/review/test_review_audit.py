@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from o2utui.core.audit import cut, draw, estimate
 from o2utui.core.errors import UserError
+from o2utui.runs.error_rate import cut, draw, estimate
 from o2utui.ui.review.queues import Selection
 from o2utui.ui.review.state import Review
 

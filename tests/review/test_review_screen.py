@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from o2utui.core.ranking import Finding
+from o2utui.findings.finding import Finding
 from o2utui.runs import launch
 from o2utui.runs.verdicts import read_verdicts
 from o2utui.ui.review import ReviewApp, ReviewScreen

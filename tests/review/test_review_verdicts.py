@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from o2utui.core.errors import UserError
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
 from o2utui.runs.verdicts import (
     Verdict,
     VerdictLog,
@@ -22,7 +22,7 @@ ZEROS = "00" * 16
 
 @pytest.fixture
 def run(tmp_path):
-    return Run(tmp_path)
+    return RunFolder(tmp_path)
 
 
 def verdict(image, action="keep", label=None, digest=ZEROS):
@@ -56,7 +56,7 @@ def test_a_line_torn_at_any_byte_never_swallows_the_next(run):
 def test_reviewers_at_once_lose_nothing(run):
     script = (
         "import sys, pathlib; from o2utui.runs.verdicts import *\n"
-        "run = Run(pathlib.Path(sys.argv[1])); print(flush=True); input()\n"
+        "run = RunFolder(pathlib.Path(sys.argv[1])); print(flush=True); input()\n"
         "for n in range(60): add_verdicts(run, [Verdict(f'{sys.argv[2]}{n}', '0', 'c', 'keep')])"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

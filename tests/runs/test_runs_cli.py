@@ -7,7 +7,7 @@ import pytest
 
 import o2utui
 from o2utui.runs import launch
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
 from o2utui.runs.verdicts import Verdict, add_verdicts
 from o2utui.worker import rerank
 
@@ -55,7 +55,7 @@ def test_a_mistake_gets_a_message_and_leaves_no_run(o2u, blobs_file, tmp_path, f
 
 def test_verdicts_reach_reranking_and_training(blobs_file, tmp_path):
     before = o2utui.scan(blobs_file, noise="sym:0.2", out=tmp_path / "run").ranking
-    run, (kept, excluded), moved = Run(tmp_path / "run"), before.order[:2], before.order[-1]
+    run, (kept, excluded), moved = RunFolder(tmp_path / "run"), before.order[:2], before.order[-1]
     other = before.classes[before.alternatives[moved, 0]]
     actions = {kept: ("keep", None), excluded: ("exclude", None), moved: ("relabel", other)}
     add_verdicts(
@@ -122,7 +122,7 @@ def test_a_separate_test_set_is_never_lost_silently(blobs, tmp_path):
     run = tmp_path / "run"
     o2utui.train(tmp_path / "data.npz", test=tmp_path / "test.npz", compare=True, out=run)
     moved = (tmp_path / "test.npz").rename(tmp_path / "moved.npz")
-    rerank(Run(run))  # which needs no test set
+    rerank(RunFolder(run))  # which needs no test set
     with pytest.raises(o2utui.UserError, match="--test"):
         o2utui.train(run)
     assert o2utui.train(run, test=moved).summary["test_accuracy"] > 0.95

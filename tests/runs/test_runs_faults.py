@@ -13,11 +13,11 @@ import numpy as np
 import pytest
 
 import o2utui
-from o2utui.core import engine
+from o2utui.core.engine import trainer as engine
 from o2utui.core.errors import Stopped, UserError
 from o2utui.runs import launch
-from o2utui.runs.folder import Run
-from o2utui.runs.request import Request
+from o2utui.runs.folder import RunFolder
+from o2utui.runs.spec import RunSpec
 from o2utui.runs.state import read_state
 from o2utui.worker import execute
 
@@ -36,16 +36,16 @@ def interrupted(data, out, phase, how, **options):
         if event["type"] == "epoch" and (event["phase"], event["epoch"]) == (phase, 1):
             if how is Killed:
                 raise Killed
-            launch.request_stop(Run(out))
+            launch.request_stop(RunFolder(out))
 
     with pytest.raises(how):
         o2utui.train(data, out=out, on_event=on_event, **options)
-    return Run(out)
+    return RunFolder(out)
 
 
 def resumed(run):
     events = []
-    return execute(Request.of(run), run, events.append), events
+    return execute(RunSpec.of(run), run, events.append), events
 
 
 def wait_for(condition):
@@ -100,7 +100,7 @@ def test_a_changed_dataset_is_noticed_and_a_moved_one_is_found(blobs_file, tmp_p
 
 def test_signals_and_a_second_worker(blobs_file, tmp_path, o2u):
     options = {"settings": {"o2u.cycles": 40}, "device": "cpu", **NOISY}
-    run = Request.new("scan", blobs_file, **options).create_run(tmp_path / "run")
+    run = RunSpec.new("scan", blobs_file, **options).create_run(tmp_path / "run")
     for kind, status in ((signal.SIGTERM, "stopped"), (signal.SIGKILL, "crashed")):
         epochs, worker = len(read_state(run).epochs), launch.start(run)
         wait_for(lambda: len(read_state(run).epochs) > epochs + 3)  # noqa: B023
@@ -135,7 +135,7 @@ def test_a_full_disk_loses_nothing(blobs_file, tmp_path, o2u):
 
 def test_two_scans_share_a_cache(pictures, tiny_backbone, tmp_path):
     runs = [
-        Request.new("scan", pictures, **tiny_backbone).create_run(tmp_path / name) for name in "ab"
+        RunSpec.new("scan", pictures, **tiny_backbone).create_run(tmp_path / name) for name in "ab"
     ]
     assert [worker.wait() for worker in [launch.start(run) for run in runs]] == [0, 0]
     assert (runs[0].read_ranking().score == runs[1].read_ranking().score).all()
@@ -173,7 +173,7 @@ def test_two_processes_under_torchrun(pictures, tiny_backbone, tmp_path, on_pixe
     )
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["samples"] == 71  # one object, from one process
-    run = Run(tmp_path / "run")
+    run = RunFolder(tmp_path / "run")
     ranking = run.read_ranking()
     assert {ranking.ids[i] for i in ranking.order[:3]} == {"red/0.png", "green/0.png", "blue/0.png"}
     assert read_state(run).device.startswith("2 x cpu") and run.model_path.exists()
@@ -182,19 +182,22 @@ def test_two_processes_under_torchrun(pictures, tiny_backbone, tmp_path, on_pixe
 def test_processes_share_out_each_sample_exactly_once(blobs, monkeypatch):
     from dataclasses import replace
 
-    seen, sweep = [], engine.Job.sweep
+    seen, sweep = [], engine.Trainer.sweep
 
-    def as_three_processes(job, step, among=None):
-        alone = job.hardware
+    def as_three_processes(trainer, step, among=None):
+        alone = trainer.hardware
         for rank in range(3):
-            job.hardware = replace(alone, rank=rank, world=3)
+            trainer.hardware = replace(alone, rank=rank, world=3)
             seen.append(
-                [batch.index.tolist() for batch in job._training_batches(job.zeros().argsort())]
+                [
+                    batch.index.tolist()
+                    for batch in trainer._training_batches(trainer.zeros().argsort())
+                ]
             )
-        job.hardware = alone
-        return sweep(job, step, among)
+        trainer.hardware = alone
+        return sweep(trainer, step, among)
 
-    monkeypatch.setattr(engine.Job, "sweep", as_three_processes)
+    monkeypatch.setattr(engine.Trainer, "sweep", as_three_processes)
     o2utui.scan(*blobs((33, 32)), method="ce", remove=0, settings={"train.epochs": 1})
     assert sorted(index for batches in seen for batch in batches for index in batch) == list(
         range(65)
@@ -226,5 +229,5 @@ def test_a_stored_stopped_run_resumes(format_1, o2u):
 
 
 def test_a_newer_run_is_refused(format_1, o2u):
-    Run(format_1 / "finished").update_config(format=99)
+    RunFolder(format_1 / "finished").update_config(format=99)
     assert "Upgrade o2u" in o2u("status", "finished", status=2).stderr

@@ -13,10 +13,10 @@ from PIL import Image
 from safetensors.torch import save_file
 
 import o2utui
-from o2utui.core import backbones
-from o2utui.core.cache import cache_folder
-from o2utui.core.encoder import Encoder
 from o2utui.core.errors import UserError
+from o2utui.core.inputs.cache import cache_folder
+from o2utui.core.inputs.inference import Inference
+from o2utui.core.models import backbones
 
 MISFILED = {"red/0.png", "green/0.png", "blue/0.png"}
 SHORT_CNN = {"preset": "cnn", "settings": {"scale": 0.2, "model.image_size": 16, "model.margin": 2}}
@@ -24,9 +24,9 @@ SHORT_CNN = {"preset": "cnn", "settings": {"scale": 0.2, "model.image_size": 16,
 
 @pytest.fixture
 def embedded_rows(monkeypatch):
-    rows, call = [], Encoder.__call__
+    rows, call = [], Inference.__call__
     monkeypatch.setattr(
-        Encoder,
+        Inference,
         "__call__",
         lambda self, images, some: rows.extend(some) or call(self, images, some),
     )
@@ -74,15 +74,16 @@ def test_a_messy_table_ranks_as_the_clean_one(pictures, tiny_backbone):
 
 
 def test_the_fast_encoder_computes_what_timm_does(pictures):
-    from o2utui.core.config import Model
-    from o2utui.core.data import Source, read_dataset
-    from o2utui.core.hardware import Hardware
+    from o2utui.core.engine.hardware import Hardware
+    from o2utui.core.settings import Model
+    from o2utui.data import read_dataset
+    from o2utui.data.origin import Source
 
     network = timm.create_model("test_vit", num_classes=0, img_size=32, global_pool="token").eval()
     images = read_dataset(Source(path=str(pictures))).train.images
     inputs = torch.tensor(np.stack([images.open(row, 32) for row in range(5)])).permute(0, 3, 1, 2)
     expected = network((inputs / 255 - 0.5) / 0.5).detach().numpy()
-    encoder = Encoder(
+    encoder = Inference(
         network,
         Model(backbone="test_vit", image_size=32),
         Hardware(torch.device("cpu"), torch.float32),
@@ -128,7 +129,7 @@ def test_without_a_network_the_ways_out_are_named(pictures, monkeypatch):
 
     monkeypatch.setattr(backbones.hub, "try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr(backbones.hub, "get_hf_file_metadata", unreachable)
-    with pytest.raises(UserError, match=r"vit_small_patch14_dinov2.*--weights.*--preset cnn"):
+    with pytest.raises(UserError, match=r"vit_small_patch14_dinov2.*model.weights.*`preset` cnn"):
         o2utui.scan(pictures)
 
 
@@ -138,7 +139,7 @@ def test_a_size_that_would_crop_is_refused(pictures, tiny_backbone):
 
 
 def test_a_failed_check_is_not_reported_as_none_found(blobs, monkeypatch):
-    monkeypatch.setattr("o2utui.core.checks.check", lambda *_: 1 / 0)
+    monkeypatch.setattr("o2utui.findings.phase.search", lambda *_: 1 / 0)
     result = o2utui.scan(*blobs())
     assert result.findings is None and "findings" not in result.summary
     assert "ZeroDivisionError" in result.summary["findings_error"]

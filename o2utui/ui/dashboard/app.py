@@ -1,6 +1,6 @@
 """The app around the dashboard and the list of runs."""
 
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
 from o2utui.ui.dashboard.run_list import RunListScreen
 from o2utui.ui.dashboard.screen import DashboardScreen
 from o2utui.ui.theme import O2UApp
@@ -9,7 +9,7 @@ from o2utui.ui.theme import O2UApp
 class WatchApp(O2UApp):
     TITLE = "o2u"
 
-    def __init__(self, run: Run | None) -> None:
+    def __init__(self, run: RunFolder | None) -> None:
         super().__init__()
         self.shown = run
         self.error: Exception | None = None
@@ -30,7 +30,7 @@ class WatchApp(O2UApp):
         self.switch_screen(RunListScreen(left))
 
 
-def watch(run: Run | None) -> Run | None:
+def watch(run: RunFolder | None) -> RunFolder | None:
     """Show `run`, or the list of runs. Returns the run that was on screen when the user left."""
     app = WatchApp(run)
     app.run()

@@ -4,12 +4,12 @@ from collections.abc import Hashable
 
 from rich.text import Text
 
+from o2utui.text import duration, printable
 from o2utui.ui.dashboard.bars import Bar
 from o2utui.ui.dashboard.curves import METRICS
 from o2utui.ui.dashboard.panel import Panel
-from o2utui.ui.text import duration, printable
+from o2utui.ui.run_status import joined, percent, status_mark, time_left
 from o2utui.ui.theme import AMBER, BACKGROUND, BLUE, FAINT, GREEN, MUTED, RED, WHITE
-from o2utui.ui.wording import joined, percent, status_mark, time_left
 
 LOGO = Text.assemble((" o2u ", f"bold reverse {BLUE} on {BACKGROUND}"))
 

@@ -10,13 +10,13 @@ from textual.containers import Horizontal
 from textual.widgets import Digits, Static
 
 from o2utui.runs.state import log_tail
+from o2utui.text import duration, printable
 from o2utui.ui.dashboard.bars import Bar
 from o2utui.ui.dashboard.header import phase_mark
 from o2utui.ui.dashboard.panel import Panel
+from o2utui.ui.run_status import command, percent
 from o2utui.ui.summary import facts
-from o2utui.ui.text import duration, printable
 from o2utui.ui.theme import BLUE, FAINT, LINE, MUTED, RED
-from o2utui.ui.wording import command, percent
 
 _PURPOSES = {
     "embed": "Turn each image into a vector, once",
@@ -26,7 +26,7 @@ _PURPOSES = {
     "cycles": "Cycle the rate: wrong labels stay costly",
     "warm-up": "Start two networks apart",
     "dst": "Let each sort the images for the other",
-    "cross-fit": "Judge each label with it held out",
+    "evidence": "Judge each label with it held out",
     "fit": "Fit the final classifier",
     "retrain": "Train afresh without the flagged images",
     "train": "Train the classifier",

@@ -6,7 +6,7 @@ from typing import Any
 from textual.app import ComposeResult
 from textual.widget import Widget
 
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
 from o2utui.runs.state import EventTail, RunState
 from o2utui.ui.dashboard.plot import Figure, Plot
 
@@ -14,7 +14,7 @@ from o2utui.ui.dashboard.plot import Figure, Plot
 class Feed:
     """All that the panels know of a run."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunFolder) -> None:
         self.run = run
         self.config = run.config
         self.summary: dict[str, Any] = {}

@@ -9,10 +9,10 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import DataTable, Footer, Static
 
-from o2utui.runs.folder import RUNS, Run
+from o2utui.runs.folder import RUNS, RunFolder
 from o2utui.runs.state import EventTail
 from o2utui.ui.dashboard.header import LOGO
-from o2utui.ui.wording import NO_RUNS, RUN_COLUMNS, run_row
+from o2utui.ui.run_status import NO_RUNS, RUN_COLUMNS, run_row
 
 _POLL_SECONDS = 2
 
@@ -25,13 +25,13 @@ class RunListScreen(Screen[None]):
 
     @dataclass
     class Chosen(Message):
-        run: Run
+        run: RunFolder
 
-    def __init__(self, selected: Run | None = None) -> None:
+    def __init__(self, selected: RunFolder | None = None) -> None:
         super().__init__()
         self._selected = selected
-        self._tails: dict[Run, EventTail] = {}
-        self._rows: dict[Run, list[Text]] | None = None
+        self._tails: dict[RunFolder, EventTail] = {}
+        self._rows: dict[RunFolder, list[Text]] | None = None
 
     def compose(self) -> ComposeResult:
         yield Static(Text.assemble(LOGO, f" runs in {RUNS}/, newest first"), id="heading")
@@ -44,7 +44,7 @@ class RunListScreen(Screen[None]):
         self.set_interval(_POLL_SECONDS, self._poll)
 
     def _poll(self) -> None:
-        runs = Run.all()
+        runs = RunFolder.all()
         self._tails = {run: self._tails.get(run) or EventTail.near_end(run) for run in runs}
         rows = {run: run_row(run, tail.poll()) for run, tail in self._tails.items()}
         if rows == self._rows:

@@ -13,7 +13,8 @@ from textual.widgets import Footer
 
 from o2utui.core.errors import UserError
 from o2utui.runs import launch
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
+from o2utui.text import printable
 from o2utui.ui.dashboard.confirm import ConfirmStop
 from o2utui.ui.dashboard.curves import Losses, Metrics, Schedule
 from o2utui.ui.dashboard.header import Advance, HeaderLine, PhaseStrip, Title, Vitals
@@ -22,7 +23,6 @@ from o2utui.ui.dashboard.overview import Phases, Summary, Waiting
 from o2utui.ui.dashboard.panel import Feed, Panel
 from o2utui.ui.dashboard.suspects import Pairs, TopSuspects
 from o2utui.ui.dashboard.tabs import PageTabs
-from o2utui.ui.text import printable
 
 _POLL_SECONDS = 0.5
 _COSTLY_SECONDS = 2
@@ -64,7 +64,7 @@ where those are known.
     class Unreadable(Message):
         error: Exception
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunFolder) -> None:
         super().__init__()
         self.feed = Feed(run)
         self._chosen_page: str | None = None  # until the user picks, the page follows the run

@@ -6,9 +6,9 @@ from typing import Any
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
+from o2utui.text import printable
 from o2utui.ui.dashboard.bars import Bar
 from o2utui.ui.dashboard.panel import Panel
-from o2utui.ui.text import printable
 from o2utui.ui.theme import FAINT, GREEN, RED, VIOLET
 
 

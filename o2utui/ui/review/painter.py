@@ -10,7 +10,7 @@ from textual.app import App
 from textual.geometry import Size
 from textual.strip import Strip
 
-from o2utui.core.data.dataset import UnreadableImage
+from o2utui.core.dataset import UnreadableImage
 from o2utui.core.errors import UserError
 from o2utui.ui.review.halfblocks import half_blocks
 from o2utui.ui.review.photos import SMALLEST, Photos

@@ -8,10 +8,10 @@ from statistics import median
 import numpy as np
 from PIL import Image
 
-from o2utui.core.data import UNLABELLED, Split, UnreadableImage
+from o2utui.core.dataset import UNLABELLED, Split, UnreadableImage
 from o2utui.core.ranking import Ranking
 from o2utui.runs.dataset import open_dataset, unchanged
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
 from o2utui.ui.review.queues import Photo
 
 SMALLEST = 256  # side to decode at
@@ -21,7 +21,7 @@ CHANGED = "This file has changed or gone since the scan."
 class Photos:
     """Safe to call from several threads."""
 
-    def __init__(self, run: Run, ranking: Ranking, moved_to: Path | None) -> None:
+    def __init__(self, run: RunFolder, ranking: Ranking, moved_to: Path | None) -> None:
         self._ranking = ranking
         self._dataset = None
         self.absent: str | None = "No pictures: this run was made from arrays in memory."

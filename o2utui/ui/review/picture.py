@@ -11,8 +11,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import Static
 
+from o2utui.text import printable
 from o2utui.ui.review.painter import Drawing, Painter, Scene
-from o2utui.ui.text import printable
 
 
 class Picture(Widget):

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from o2utui.core.errors import UserError
-from o2utui.core.ranking import Finding, Ranking
-from o2utui.ui.text import printable
+from o2utui.core.ranking import Ranking
+from o2utui.findings.finding import Finding
+from o2utui.text import printable
 
 FINDINGS = {"duplicates": "duplicate", "leaks": "leak", "outliers": "outlier"}
 PAIRED = ("duplicates", "leaks")

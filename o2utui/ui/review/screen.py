@@ -13,8 +13,9 @@ from textual.screen import Screen
 from textual.widgets import Footer, Static
 
 from o2utui.core.errors import UserError
-from o2utui.runs.folder import Run
-from o2utui.ui.review import words
+from o2utui.runs.folder import RunFolder
+from o2utui.text import printable
+from o2utui.ui.review import messages
 from o2utui.ui.review.keys import BINDINGS, HELP, applies
 from o2utui.ui.review.painter import Painter
 from o2utui.ui.review.picker import Picker
@@ -22,7 +23,6 @@ from o2utui.ui.review.picture import Label
 from o2utui.ui.review.queues import PAIRED, Item, Selection, menu
 from o2utui.ui.review.state import Review
 from o2utui.ui.review.views import Card, Ending, Lens, Pair, Sheet, View
-from o2utui.ui.text import printable
 from o2utui.ui.theme import MUTED, O2UApp
 
 _WIDE = 120
@@ -40,7 +40,7 @@ class ReviewScreen(Screen[str]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (_WIDE, "-wide")]
 
     def __init__(
-        self, run: Run, review: Review | None = None, pictures: str = "half-blocks"
+        self, run: RunFolder, review: Review | None = None, pictures: str = "half-blocks"
     ) -> None:
         super().__init__()
         self._run, self._opened, self._pictures = run, review, pictures
@@ -111,12 +111,12 @@ class ReviewScreen(Screen[str]):
     def _show_top(self) -> None:
         news = self._news
         if self._lens.zoom > 1 and (item := self.review.item):
-            label = words.name(self.review.given(item.entry))
+            label = messages.name(self.review.given(item.entry))
             news = Content.assemble((label, "bold"), (f"  {self._lens.zoom}× · arrows pan", MUTED))
         elif self._reranking:
             news = Content.styled("re-ranking…", MUTED)
-        self.query_one("#heading", Label).show(words.heading(self.review) + "   " + news)
-        self.query_one("#hits", Label).show(words.hit_rate(self.review, self.has_class("-wide")))
+        self.query_one("#heading", Label).show(messages.heading(self.review) + "   " + news)
+        self.query_one("#hits", Label).show(messages.hit_rate(self.review, self.has_class("-wide")))
 
     def _moved_on(self, news: Content | str = "") -> None:
         self._lens, self._news = Lens(), Content.assemble(news)
@@ -134,7 +134,7 @@ class ReviewScreen(Screen[str]):
             if item is not None:
                 decide(item)
         if len(review.steps) > before:
-            said = Content(" ").join(map(words.outcome, review.steps[-1].verdicts))
+            said = Content(" ").join(map(messages.outcome, review.steps[-1].verdicts))
             self._moved_on(Content.assemble((f"#{position + 1} ", MUTED), said))
 
     def action_keep(self) -> None:
@@ -164,7 +164,7 @@ class ReviewScreen(Screen[str]):
 
     def action_undo(self) -> None:
         with self._reporting():
-            said = words.outcome(self.review.undo().verdicts[0]).plain
+            said = messages.outcome(self.review.undo().verdicts[0]).plain
             self._moved_on(Content.styled(f"undid {said}", MUTED))
 
     def action_move(self, across: int, down: int) -> None:
@@ -255,7 +255,7 @@ class ReviewScreen(Screen[str]):
         for worker in [worker for worker in self.workers if worker.group == "cut"]:
             await worker.wait()
         if self.is_active:
-            self.dismiss(words.closing(self.review) if self._view else "")
+            self.dismiss(messages.closing(self.review) if self._view else "")
 
 
 class ReviewApp(O2UApp):

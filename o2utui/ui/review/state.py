@@ -14,7 +14,7 @@ from o2utui.core.ranking import Ranking
 from o2utui.runs import launch
 from o2utui.runs.audit import Audit, answer
 from o2utui.runs.dataset import present_source
-from o2utui.runs.folder import Run
+from o2utui.runs.folder import RunFolder
 from o2utui.runs.verdicts import Action, Verdict, VerdictLog, add_verdicts, undo_verdicts
 from o2utui.ui.review.photos import CHANGED, Photos
 from o2utui.ui.review.queues import PAIRED, Item, Queue, Selection, build_queue
@@ -23,7 +23,7 @@ _TYPICAL = 12
 _RECENT = 20
 
 
-class Step(NamedTuple):
+class Undoable(NamedTuple):
     """What one key did."""
 
     selection: Selection
@@ -33,9 +33,9 @@ class Step(NamedTuple):
 
 
 class Review:
-    def __init__(self, run: Run, selection: Selection, moved_to: Path | None = None) -> None:
+    def __init__(self, run: RunFolder, selection: Selection, moved_to: Path | None = None) -> None:
         self.run, self.moved_to = run, moved_to
-        self.steps: list[Step] = []
+        self.steps: list[Undoable] = []
         self.audit: Audit | None = None
         self.findings = run.read_findings()
         self.ranking = run.read_ranking()
@@ -177,11 +177,11 @@ class Review:
 
     def _decide(self, item: Item, verdicts: Sequence[Verdict]) -> None:
         keys = add_verdicts(self.run, verdicts)
-        self.steps.append(Step(self.queue.selection, item, list(verdicts), keys))
+        self.steps.append(Undoable(self.queue.selection, item, list(verdicts), keys))
         self._log.catch_up()
         self.position = next(self.undecided(self.position + 1), len(self.queue))
 
-    def undo(self) -> Step:
+    def undo(self) -> Undoable:
         """Take back this reviewer's last key, and return to its image."""
         if not self.steps:
             raise UserError("Nothing to undo. To change an older verdict, go to it with ←.")

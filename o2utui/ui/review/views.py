@@ -11,8 +11,8 @@ from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Digits, Static
 
-from o2utui.core.audit import Estimate
-from o2utui.ui.review import words
+from o2utui.runs.error_rate import Estimate
+from o2utui.ui.review import messages
 from o2utui.ui.review.painter import Painter, Scene
 from o2utui.ui.review.picture import Label, Picture, Tile
 from o2utui.ui.review.queues import Item, Photo
@@ -90,10 +90,12 @@ class Card(View):
             self._fit_photo()
         self.photo.show(self._photo(item.entry))
         verdict = review.verdict(item.entry)
-        said = words.outcome(verdict) + "  " if verdict else Content()
-        path = words.tail(review.ranking.ids[item.entry], self.file.size.width - said.cell_length)
+        said = messages.outcome(verdict) + "  " if verdict else Content()
+        path = messages.tail(
+            review.ranking.ids[item.entry], self.file.size.width - said.cell_length
+        )
         self.file.show(Content.assemble(said, (path, MUTED)))
-        first, *rest = words.why(review, item.entry)
+        first, *rest = messages.why(review, item.entry)
         more = "".join(f"\n{reason}" for reason in rest if self.has_class("-roomy"))
         self.why.show(Content.assemble(first, (more, MUTED)))
         classes = self._offered(item.entry)
@@ -131,19 +133,19 @@ class Card(View):
     def _caption(self, entry: int, place: int, width: int) -> Content:
         ranking, number = self.review.ranking, self._offered(entry)[place]
         colour = BLUE if place else GREEN
-        key = words.keycap(str(place) if place else "⏎", colour)
+        key = messages.keycap(str(place) if place else "⏎", colour)
         if number < 0:
             return Content.assemble(key, " ", ("no label", "bold"), ("\nleave it so", MUTED))
         share = ranking.confidence[entry, place - 1] if place else ranking.given_confidence[entry]
-        figure = "" if self.review.kind == "audit" else f" {words.percent(share):>4}"
-        name = Content.styled(words.name(ranking.classes[number]), "bold")
+        figure = "" if self.review.kind == "audit" else f" {messages.percent(share):>4}"
+        name = Content.styled(messages.name(ranking.classes[number]), "bold")
         room = width - key.cell_length - 1
         if 0 < room < name.cell_length:  # a long name matters more than its bar
             rest = name[room:].truncate(width - len(figure), ellipsis=True, pad=True)
             return Content.assemble(key, " ", name[:room], "\n", rest, figure)
         role = Content.styled("" if place else "given ", colour)
         length = max(width - role.cell_length - len(figure), 0) if figure else 0
-        meter = words.bar(float(share), length, colour)
+        meter = messages.bar(float(share), length, colour)
         return Content.assemble(key, " ", name, "\n", role, meter, figure)
 
 
@@ -162,7 +164,7 @@ class Pair(View):
     def show(self) -> None:
         if (item := self.review.item) is None or item.other is None:
             return
-        self.about.show(words.about_pair(self.review, item))
+        self.about.show(messages.about_pair(self.review, item))
         for place, photo in enumerate((item.entry, item.other)):
             tile = self.sides[place]
             tile.show(self._caption(photo, place, tile.size.width), self._whole(photo))
@@ -179,12 +181,16 @@ class Pair(View):
         else:
             image_id, split, label = review.ranking.ids[photo], "train", review.given(photo)
             if verdict := review.verdict(photo):
-                note = "  " + words.outcome(verdict)
+                note = "  " + messages.outcome(verdict)
             elif review.ranking.flagged[photo]:
                 note = Content.styled("  flagged", AMBER)
-        lead = words.keycap(str(place + 1)) if review.kind == "duplicates" else (f"{split}:", BLUE)
-        path = words.tail(image_id, width)
-        return Content.assemble(lead, " ", (words.name(label), "bold"), note, "\n", (path, MUTED))
+        lead = (
+            messages.keycap(str(place + 1)) if review.kind == "duplicates" else (f"{split}:", BLUE)
+        )
+        path = messages.tail(image_id, width)
+        return Content.assemble(
+            lead, " ", (messages.name(label), "bold"), note, "\n", (path, MUTED)
+        )
 
 
 class Sheet(View):
@@ -238,13 +244,15 @@ class Sheet(View):
 
     def _caption(self, entry: int, pointed: bool) -> Content:
         ranking = self.review.ranking
-        given = words.name(self.review.given(entry))
-        likeliest = words.name(ranking.classes[ranking.alternatives[entry, 0]])
-        first = Content.assemble(words.keycap("⏎", GREEN) if pointed else "", " ", (given, "bold"))
+        given = messages.name(self.review.given(entry))
+        likeliest = messages.name(ranking.classes[ranking.alternatives[entry, 0]])
+        first = Content.assemble(
+            messages.keycap("⏎", GREEN) if pointed else "", " ", (given, "bold")
+        )
         if verdict := self.review.verdict(entry):
-            second = " " + words.outcome(verdict)
+            second = " " + messages.outcome(verdict)
         elif pointed:
-            second = Content.assemble(words.keycap("1"), " ", likeliest)
+            second = Content.assemble(messages.keycap("1"), " ", likeliest)
         else:
             second = Content.styled(f" {likeliest}?", MUTED)
         return first + "\n" + second
@@ -265,14 +273,14 @@ class Ending(View):
     def show(self) -> None:
         found = self.found if self.review.kind == "audit" else None
         self.set_class(found is not None, "-audited")
-        self.query_one("#next", Static).update(words.ending(self.review))
+        self.query_one("#next", Static).update(messages.ending(self.review))
         if found is not None:
             flagged = self.review.ranking.flagged.sum()
             self.query_one(Digits).update(f"{found.rate:.1%}")
             result = Content.assemble(
                 ("of the labels are wrong\n\n", "bold"),
-                words.axis_of(found, 44),
-                f"\n{words.bounds(found)}, from {found.verdicts:,} verdicts\n",
+                messages.axis_of(found, 44),
+                f"\n{messages.bounds(found)}, from {found.verdicts:,} verdicts\n",
                 f"The cut now matches: {flagged:,} are flagged." if self.cut_moved else "",
             )
             self.query_one("#result", Static).update(result)

@@ -1,0 +1,83 @@
+"""A network with its optimiser, so that methods see neither precision nor processes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from o2utui.core.engine.hardware import Hardware
+from o2utui.core.settings import Optimiser
+
+
+class Learner:
+    def __init__(self, network: nn.Module, settings: Optimiser, hardware: Hardware) -> None:
+        self.network: Any = network.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.settings, self.hardware = settings, hardware
+        self._training: Callable[[Tensor], Tensor] = self.network
+        if hardware.world > 1:
+            self._training = nn.parallel.DistributedDataParallel(self.network)
+        self.scaler = torch.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.half)
+        self.reset_optimiser()
+
+    def reset_optimiser(self) -> None:
+        options: dict[str, Any] = {"weight_decay": self.settings.weight_decay, "fused": True}
+        if self.settings.name == "sgd":
+            self.optimiser: Any = torch.optim.SGD(
+                self.network.parameters(), momentum=0.9, **options
+            )
+        else:
+            kind = torch.optim.AdamW if self.settings.name == "adamw" else torch.optim.Adam
+            capturable = self.hardware.is_cuda
+            self.optimiser = kind(self.network.parameters(), capturable=capturable, **options)
+
+    def configure(self, **options: Any) -> None:
+        self.optimiser.param_groups[0].update(options)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """Float32 logits in training mode."""
+        self._set_mode(training=True)
+        with self.hardware.autocast():
+            return (self._training if torch.is_grad_enabled() else self.network)(inputs).float()
+
+    @torch.no_grad()
+    def predict(self, inputs: Tensor) -> Tensor:
+        """Float32 logits in evaluation mode."""
+        self._set_mode(training=False)
+        with self.hardware.autocast():
+            return self.network(inputs).float()
+
+    @torch.no_grad()
+    def features(self, inputs: Tensor) -> Tensor:
+        """What the last layer sees."""
+        self._set_mode(training=False)
+        with self.hardware.autocast():
+            hidden = self.network.forward_features(inputs)
+            return self.network.forward_head(hidden, pre_logits=True).float()
+
+    def update(self, loss: Tensor) -> None:
+        self.scaler.scale(loss).backward()
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        self.optimiser.zero_grad()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            name: getattr(self, name).state_dict() for name in ("network", "optimiser", "scaler")
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.network.load_state_dict(state["network"])
+        # Options stay this machine's: a run may resume on another kind of device.
+        groups = self.optimiser.state_dict()["param_groups"]
+        self.optimiser.load_state_dict(state["optimiser"] | {"param_groups": groups})
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
+
+    def _set_mode(self, training: bool) -> None:
+        if self.network.training != training:
+            self.network.train(training)
+
+
+def mean_logits(learners: list[Learner], inputs: Tensor) -> Tensor:
+    return torch.stack([learner.predict(inputs) for learner in learners]).mean(0)

@@ -1,0 +1,62 @@
+"""What a pipeline needs from whoever runs it: hardware, progress, checkpoints, a way to stop."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from o2utui.core.engine.checkpoints import Checkpoints
+from o2utui.core.engine.hardware import Hardware
+from o2utui.core.errors import Stopped
+from o2utui.core.events import Emit, Step
+
+_SECONDS_BETWEEN_STEPS = 0.2
+
+
+@dataclass
+class Runtime:
+    hardware: Hardware
+    emit: Emit
+    checkpoints: Checkpoints
+    stop_requested: Callable[[], bool] = lambda: False
+    costs: dict[str, float] = field(default_factory=dict)  # of each phase, in any one unit
+
+    _phase: str = ""
+    _began: tuple[float, float] = (0, 0)  # time, share of the phase already done
+    _reported: float = 0
+    _images: float = 0
+
+    def begin(self, phase: str, done: float = 0) -> None:
+        self._phase, self._began, self._images = phase, (time.monotonic(), done), 0
+        self._report(done)
+
+    def advance(self, done: float, images: float = 0, can_stop: bool = True) -> None:
+        """`done` is the share of the phase. Cheap enough to call at every step."""
+        self._images += images
+        if time.monotonic() - self._reported >= _SECONDS_BETWEEN_STEPS:
+            self._report(min(done, 1))
+            # One process may not leave alone: the others would wait for it for ever.
+            if can_stop and self.hardware.world == 1 and self.stop_requested():
+                raise Stopped
+
+    def note(self, text: str) -> None:
+        self.emit({"type": "note", "text": text})
+
+    def agreed_to_stop(self) -> bool:
+        return self.hardware.once(self.stop_requested)
+
+    def _report(self, done: float) -> None:
+        self._reported = time.monotonic()
+        seconds, gained = self._reported - self._began[0], done - self._began[1]
+        costs, place = list(self.costs.values()), list(self.costs).index(self._phase)
+        left = (1 - done) * costs[place] + sum(costs[place + 1 :])
+        step: Step = {
+            "type": "step",
+            "phase": self._phase,
+            "done": round(done, 4),
+            "progress": round(1 - left / sum(costs), 4),
+            "speed": round(self._images / max(seconds, 1e-6), 1),
+            "seconds_left": round(left * seconds / (gained * costs[place])) if gained > 0 else None,
+        }
+        if self.hardware.is_cuda:
+            step["gpu"] = self.hardware.gpu_load()
+        self.emit(step)

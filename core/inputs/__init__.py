@@ -1,0 +1,1 @@
+"""A dataset as what networks read: embeddings or pixels, through the cache."""

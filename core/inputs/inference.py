@@ -1,0 +1,99 @@
+"""A frozen network run over image files as fast as the hardware allows."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from timm.models.vision_transformer import Block, VisionTransformer
+from torch import Tensor, nn
+
+from o2utui.core.dataset import Images
+from o2utui.core.engine.batches import Pixels, prefetch
+from o2utui.core.engine.hardware import Hardware
+from o2utui.core.inputs.pixels import Failures, decode
+from o2utui.core.models.backbones import normalisation
+from o2utui.core.settings import Model
+
+_CPU_PIXELS = 4 * 224**2  # a batch that stays in one core's cache
+_GPU_PIXELS = 64 * 224**2
+
+
+class ClassTokenOnly(nn.Module):
+    """A transformer's last block, less the MLP over patches whose result nothing reads."""
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        block = self.block
+        token = tokens[:, :1] + block.ls1(block.attn(block.norm1(tokens))[:, :1])
+        return token + block.ls2(block.mlp(block.norm2(token)))
+
+
+class Inference:
+    def __init__(self, network: Any, model: Model, hardware: Hardware) -> None:
+        """Takes `network` over and changes it."""
+        self.hardware, self.size = hardware, model.image_size + model.margin
+        self.on_cpu = hardware.device.type == "cpu"
+        self.batch = max(1, (_CPU_PIXELS if self.on_cpu else _GPU_PIXELS) // self.size**2)
+        self.pixels = Pixels(
+            size=model.image_size, device=hardware.device, **normalisation(model.backbone)
+        )
+        if type(network) is VisionTransformer and type(network.blocks[-1]) is Block:
+            self._trim(network)
+        # Weights in bfloat16 save a cast at every layer; float16 has too little range for that.
+        self.dtype = hardware.dtype if hardware.dtype == torch.bfloat16 else torch.float32
+        self.network = network.eval().to(
+            hardware.device, self.dtype, memory_format=torch.channels_last
+        )
+
+    def __call__(
+        self, images: Images, rows: Sequence[int]
+    ) -> Iterator[tuple[Sequence[int], np.ndarray, Failures]]:
+        """For each batch in order: its rows, their float32 outputs, and the unreadable ones."""
+        parts = [rows[start : start + self.batch] for start in range(0, len(rows), self.batch)]
+        threads = torch.get_num_threads()
+
+        def work(part: Sequence[int]) -> tuple[Any, Failures]:
+            pixels, failures = decode(images, self.size, part)
+            # One shape for every batch, so that an image's result never depends on its company.
+            batch = torch.from_numpy(np.resize(pixels, (self.batch, *pixels.shape[1:])))
+            if not self.on_cpu:
+                return batch.pin_memory() if self.hardware.is_cuda else batch, failures
+            # A batch to each core is faster than all cores on one, and hides the decoding.
+            torch.set_num_threads(1)
+            return self._forward(batch), failures
+
+        try:
+            for part, (batch, failures) in zip(parts, prefetch(work, parts, threads), strict=True):
+                outputs = batch if self.on_cpu else self._forward_what_fits(batch)
+                yield part, outputs[: len(part)].cpu().numpy(), failures
+        finally:
+            torch.set_num_threads(threads)
+
+    @torch.inference_mode()
+    def _forward(self, batch: Tensor) -> Tensor:
+        inputs = self.pixels(batch.to(self.hardware.device, non_blocking=batch.is_pinned()), False)
+        if self.dtype == self.hardware.dtype:
+            return self.network(inputs.to(self.dtype)).float()
+        with self.hardware.autocast():
+            return self.network(inputs).float()
+
+    def _forward_what_fits(self, batch: Tensor) -> Tensor:
+        try:
+            return self._forward(batch)
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                raise
+        return torch.cat([self._forward_what_fits(half) for half in batch.chunk(2)])
+
+    def _trim(self, network: Any) -> None:
+        # Without AMX, torch's fused bfloat16 attention is slower than two plain products.
+        reduced = self.on_cpu and self.hardware.dtype == torch.bfloat16
+        if reduced and not torch.cpu.get_capabilities().get("amx_bf16"):
+            for block in network.blocks:
+                block.attn.fused_attn = False
+        if network.global_pool == "token":
+            network.blocks[-1] = ClassTokenOnly(network.blocks[-1])

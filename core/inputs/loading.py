@@ -1,0 +1,133 @@
+"""From a dataset to what networks read: each split embedded or decoded, less what is unreadable."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from torch import Tensor, nn
+
+from o2utui.core.dataset import UNLABELLED, Dataset, Split, split_digests
+from o2utui.core.engine.batches import Pixels, Prepare, Samples
+from o2utui.core.engine.hardware import Hardware
+from o2utui.core.engine.runtime import Runtime
+from o2utui.core.errors import UserError
+from o2utui.core.inputs.embeddings import Embedder, sized_for
+from o2utui.core.inputs.pixels import Failures, Progress, decoded, read_only_tensor
+from o2utui.core.models.heads import Head, Scaling
+from o2utui.core.settings import Model
+
+
+@dataclass(frozen=True)
+class Loaded:
+    split: Split  # its readable entries; with embeddings, unless networks train on pixels
+    rows: np.ndarray  # their places in the dataset's split
+    digests: np.ndarray
+    pixels: Tensor | None  # of every row, readable or not
+
+
+@dataclass(frozen=True)
+class Inputs:
+    model: Model  # with the image size that was used
+    classes: list[str]
+    splits: dict[str, Loaded]  # "train", and "val" and "test" where the dataset has them
+    skipped: list[tuple[str, str]]
+    scaling: Scaling | None  # None where networks train on pixels
+    hardware: Hardware
+
+    @property
+    def train(self) -> Loaded:
+        return self.splits["train"]
+
+    def samples(self, name: str, labels: np.ndarray | None = None) -> Samples:
+        """Every readable entry of a split, on the device if it fits."""
+        loaded = self.splits[name]
+        labels = loaded.split.labels if labels is None else labels
+        if loaded.pixels is not None:
+            return Samples.place(loaded.pixels, loaded.rows, labels, self._pixels(), self.hardware)
+        assert self.scaling is not None and loaded.split.embeddings is not None
+        embeddings, hardware = loaded.split.embeddings, self.hardware
+        kind = np.float16 if embeddings.dtype == np.float16 else np.float32
+        stored = read_only_tensor(np.ascontiguousarray(embeddings, kind))
+        prepare = self.scaling.on(hardware.device, hardware.dtype)
+        return Samples.place(stored, np.arange(len(labels)), labels, prepare, hardware)
+
+    def held_out(self, name: str) -> Samples | None:
+        """The labelled part of "val" or "test", if there is any."""
+        if name not in self.splits or (self.splits[name].split.labels == UNLABELLED).all():
+            return None
+        samples = self.samples(name)
+        return samples.subset(samples.labels != UNLABELLED)
+
+    def network_factory(self) -> Callable[[], nn.Module]:
+        """It keeps no hold on the splits, which methods must not reach."""
+        classes = len(self.classes)
+        if self.scaling is not None:
+            return partial(Head, len(self.scaling.centre), self.model.hidden, classes)
+        from o2utui.core.models.backbones import create_backbone
+
+        return partial(create_backbone, self.model, classes)
+
+    def _pixels(self) -> Prepare:
+        from o2utui.core.models.backbones import normalisation
+
+        model = self.model
+        return Pixels(
+            size=model.image_size,
+            padding=model.padding,
+            flip=model.flip,
+            device=self.hardware.device,
+            **normalisation(model.backbone),
+        )
+
+
+def loading_phase(dataset: Dataset, model: Model) -> str | None:
+    if dataset.train.images is None and not model.frozen:
+        raise UserError(f"{dataset.name} holds embeddings, not images. Use `preset` quick.")
+    return None if dataset.train.images is None else "embed" if model.frozen else "decode"
+
+
+def load_inputs(dataset: Dataset, model: Model, runtime: Runtime) -> Inputs:
+    splits = dataset.splits
+    if phase := loading_phase(dataset, model):
+        runtime.begin(phase)
+    hardware, model = runtime.hardware, sized_for(model, dataset.train)
+    embedder = Embedder(model, hardware) if phase == "embed" else None
+    total, before = sum(len(split.ids) for split in splits.values()), 0
+    loaded, skipped = {}, list(dataset.skipped)
+    for name, split in splits.items():
+
+        def progress(done: float, images: float, start: int = before, split: Split = split) -> None:
+            runtime.advance((start + done * len(split.ids)) / total, images)
+
+        loaded[name], failures = _load(split, model, embedder, hardware, progress)
+        skipped += [(split.ids[row], reason) for row, reason in sorted(failures.items())]
+        before += len(split.ids)
+
+    labels, embeddings = loaded["train"].split.labels, loaded["train"].split.embeddings
+    if (labels != UNLABELLED).sum() < 4 or len(np.unique(labels[labels != UNLABELLED])) < 2:
+        name, reason = skipped[-1]
+        raise UserError(
+            f"Too few of the images in {dataset.name} can be read: {len(skipped):,} were left out, "
+            f"such as {name} ({reason})."
+        )
+    loaded = {name: part for name, part in loaded.items() if part.split.ids}
+    scaling = None if embeddings is None else Scaling.of(embeddings)
+    return Inputs(model, dataset.classes, loaded, skipped, scaling, hardware)
+
+
+def _load(
+    split: Split, model: Model, embedder: Embedder | None, hardware: Hardware, progress: Progress
+) -> tuple[Loaded, Failures]:
+    digests = hardware.once(lambda: split_digests(split, range(len(split.ids))))
+    images, embeddings, pixels, failures = split.images, split.embeddings, None, Failures()
+    if images and embedder:
+        embeddings, failures = embedder(images, digests, progress)
+    elif images:
+        size = model.image_size + model.margin
+        if hardware.world > 1:  # one process writes the file that all then map
+            hardware.once(lambda: decoded(images, digests, size, progress)[1])
+        pixels, failures = decoded(images, digests, size, progress)
+    rows = np.delete(np.arange(len(digests)), list(failures))
+    split = replace(split, embeddings=embeddings)
+    return Loaded(split.take(rows) if failures else split, rows, digests[rows], pixels), failures

@@ -1,0 +1,1 @@
+"""Backbones, the papers' networks, heads and the saved classifier."""

@@ -1,0 +1,87 @@
+"""Seeing a run through: the dashboard, plain progress, JSON, or not at all."""
+
+import json
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import typer
+
+from o2utui.core.errors import Stopped, UserError
+from o2utui.runs import launch
+from o2utui.runs.folder import RunFolder
+from o2utui.runs.spec import RunSpec, is_first_process, process_count
+from o2utui.runs.state import EventTail, read_state, status_json
+from o2utui.ui import plain
+
+
+@dataclass(frozen=True)
+class Manner:
+    as_json: bool = False
+    detach: bool = False
+    foreground: bool = False
+
+    def __post_init__(self) -> None:
+        if self.detach and self.foreground:
+            raise UserError("--detach and --foreground are opposites: choose one.")
+
+
+def on_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def begin(spec: RunSpec, out: Path | None, manner: Manner) -> None:
+    with spec.new_run(out) as run:
+        attend(spec, run, manner)
+
+
+def attend(spec: RunSpec, run: RunFolder, manner: Manner) -> None:
+    """Starts or resumes the run."""
+    if manner.foreground or process_count() > 1:
+        from o2utui.worker import execute
+
+        with plain.Progress() as progress, suppress(Stopped, KeyboardInterrupt):
+            execute(spec, run, progress)
+    else:
+        launch.start(run)
+        with suppress(KeyboardInterrupt):  # leaves, as q does: the worker goes on
+            if manner.detach:
+                _wait_for_data(run)
+            elif manner.as_json or not on_terminal():
+                plain.follow(run)
+            elif _wait_for_data(run):
+                from o2utui.ui.dashboard import watch
+
+                run = watch(run) or run
+    if is_first_process():
+        conclude(
+            run,
+            manner.as_json,
+            must_finish=not manner.detach and (manner.as_json or not on_terminal()),
+        )
+
+
+def conclude(run: RunFolder, as_json: bool, must_finish: bool = False) -> None:
+    state = read_state(run)
+    if state.bad_input:
+        raise UserError(state.error)
+    show_status(run, as_json)
+    if state.status in ("failed", "crashed") or (must_finish and state.status != "done"):
+        raise typer.Exit(1)
+
+
+def show_status(run: RunFolder, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(status_json(run)))
+    else:
+        plain.print_status(run)
+
+
+def _wait_for_data(run: RunFolder) -> bool:
+    """Whether the run got past reading its input, where most mistakes show."""
+    tail = EventTail(run)
+    while (state := tail.poll()).active and not state.data:
+        time.sleep(0.05)
+    return not state.bad_input

@@ -1,0 +1,280 @@
+"""Images or embeddings in arrays: from Python, or from an .npz."""
+
+import math
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from PIL import Image
+
+from o2utui.core.errors import UserError
+from o2utui.data.decode import to_rgb
+from o2utui.data.images import ArrayImages, channels_last
+from o2utui.data.labels import LabelTexts, some
+from o2utui.data.listing import split_named
+from o2utui.data.origin import Origin, Source, SourcedDataset
+from o2utui.data.reading import Part, Reading, assemble
+
+_VALUES_A_CHUNK = 1 << 22
+_DATA = ("images", "embeddings", "features", "x")
+_LABELS = ("labels", "label", "targets", "y")
+_CLASS_NAMES = ("classes", "class_names")
+_SPLIT_FORMS = {
+    "train": ("{}", "{}_train", "train_{}"),
+    "val": ("{}_val", "val_{}", "{}_valid", "valid_{}"),
+    "test": ("{}_test", "test_{}"),
+}
+
+
+def from_arrays(
+    data: Any,
+    labels: Any,
+    ids: Any = None,
+    truth: Any = None,
+    test: tuple[Any, Any] | None = None,
+    unlabelled: Sequence[str] = (),
+) -> SourcedDataset:
+    """`data` is [N, D] embeddings, or N images as one array or a list. It is not copied.
+
+    Labels are numbers, names or one-hot rows. None, NaN, "" and -1 mean no label.
+    """
+    parts = {"train": array_part(data, labels, ids, truth)}
+    if test is not None:
+        parts["test"] = array_part(*test, id_prefix="test/")
+    return assemble("arrays", Reading(parts=_on_one_scale(parts)), unlabelled)
+
+
+def array_part(
+    data: Any,
+    labels: Any,
+    ids: Any = None,
+    truth: Any = None,
+    *,
+    id_prefix: str = "",
+    classes: Sequence[str] | None = None,
+) -> Part:
+    """Where `classes` is given, whole-number labels are positions in it."""
+    images, embeddings = _samples(data)
+    count = len(data)
+    names = [f"{id_prefix}{row}" for row in range(count)] if ids is None else _texts(ids)
+    part = Part(
+        ids=names,
+        labels=LabelTexts.of([""] * count) if labels is None else _labels(labels, classes),
+        truth=None if truth is None else _labels(truth, classes),
+        images=images,
+        embeddings=embeddings,
+    )
+    truths = (part.truth or part.labels).codes
+    for what, values in (("labels", part.labels.codes), ("ids", names), ("true labels", truths)):
+        if len(values) != count:
+            raise UserError(f"The lengths differ: {count:,} samples but {len(values):,} {what}.")
+    if ids is not None and len(set(names)) < count:
+        raise UserError(f"The id {Counter(names).most_common(1)[0][0]!r} is used more than once.")
+    return part
+
+
+class Npz:
+    """An .npz file's arrays by role. Nothing in it is unpickled."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not zipfile.is_zipfile(path):
+            raise UserError(f"{path} is not an .npz file, or is cut short.")
+        with zipfile.ZipFile(path) as archive:
+            self.names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self.names:
+            raise UserError(f"{self.path} has no array {name!r}. It has: {some(self.names, 20)}.")
+        try:
+            with np.load(self.path) as file:
+                return file[name]
+        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            if "allow_pickle" in str(error):
+                raise UserError(
+                    f"{name!r} in {self.path} holds Python objects, and o2u unpickles nothing. "
+                    "Save it as numbers or text, as with array.astype(str)."
+                ) from None
+            raise UserError(f"{name!r} in {self.path} is damaged ({error}).") from error
+
+    def find(self, roles: Sequence[str], split: str = "train") -> str | None:
+        spelled = {name.lower(): name for name in self.names}
+        wanted = (form.format(role) for role in roles for form in _SPLIT_FORMS[split])
+        return next((spelled[name] for name in wanted if name in spelled), None)
+
+    def class_names(self) -> list[str] | None:
+        name = self.find(_CLASS_NAMES)
+        return _texts(self[name]) if name else None
+
+    def is_by_sample(self, name: str, count: int) -> bool:
+        """Whether it has a row for each of `count` training samples, by its header and name."""
+        held_out = any(split_named(word) in ("val", "test") for word in name.split("_"))
+        if name not in self.names or held_out or name.lower() in _CLASS_NAMES:
+            return False
+        with zipfile.ZipFile(self.path) as archive, archive.open(f"{name}.npy") as file:
+            old = npy.read_magic(file) == (1, 0)
+            shape, _, _ = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+        return shape[:1] == (count,)
+
+    def samples(self, name: str) -> np.ndarray:
+        """Flat rows that are called images are square grey ones."""
+        data = self[name]
+        if data.ndim == 2 and "images" in name.lower():
+            side = math.isqrt(data.shape[1])
+            if side * side != data.shape[1]:
+                raise UserError(f"{name!r} has shape {data.shape}; images are [N, H, W, channels].")
+            return data.reshape(-1, side, side)
+        return data
+
+
+def read_npz(path: Path, source: Source, need_labels: bool = True) -> Reading:
+    npz = Npz(path)
+    classes = npz.class_names()
+    reading = Reading()
+    for split in _SPLIT_FORMS:
+        data, labels, truth = npz.find(_DATA, split), npz.find(_LABELS, split), None
+        if split == "train":
+            data, labels = source.path_column or data, source.label_column or labels
+            truth = source.truth_column
+            if not data or (need_labels and not labels):
+                wanted = "`labels`, or --label-column" if data else "`images` or `embeddings`"
+                raise UserError(f"{path} needs {wanted}. It has: {some(npz.names, 20)}.")
+            reading.notes.append(f"Samples are the array {data!r}; labels are {labels!r}.")
+            reading.origin = Origin(form="npz", path=path, path_column=data, label_column=labels)
+        elif not (data and labels):
+            continue
+        ids = npz.find(["ids"], split)
+        reading.parts[split] = array_part(
+            npz.samples(data),
+            *(
+                npz[name] if name else None
+                for name in (labels if need_labels else None, ids, truth)
+            ),
+            id_prefix="" if split == "train" else f"{split}/",
+            classes=classes,
+        )
+    reading.parts = _on_one_scale(reading.parts)
+    return reading
+
+
+def _on_one_scale(parts: dict[str, Part]) -> dict[str, Part]:
+    """Equal pixels must look the same in every split."""
+    train = parts["train"].images
+    for split, part in parts.items():
+        own = part.images
+        if not (isinstance(train, ArrayImages) and isinstance(own, ArrayImages)):
+            continue
+        if own.pixels[0].dtype == train.pixels[0].dtype:
+            parts[split] = replace(part, images=replace(train, pixels=own.pixels))
+    return parts
+
+
+def _samples(data: Any) -> tuple[ArrayImages | None, np.ndarray | None]:
+    if isinstance(data, list | tuple) or getattr(data, "dtype", None) == np.dtype(object):
+        data = [np.asarray(to_rgb(one) if isinstance(one, Image.Image) else one) for one in data]
+        if data and all(one.ndim > 1 for one in data):  # pictures, which may differ in size
+            return _images(data, data), None
+        if len({one.shape for one in data}) > 1:
+            raise UserError("The embeddings' lengths differ.")
+    array = np.asarray(data)
+    if array.shape[:1] == (0,):
+        raise UserError("The data holds no samples.")
+    if array.ndim < 2 or not array.size:
+        raise UserError(
+            f"The data has shape {array.shape}; expected [N, D] embeddings or [N, H, W, 3] images."
+        )
+    step = max(1, _VALUES_A_CHUNK // array[0].size)
+    chunks = [array[start : start + step] for start in range(0, len(array), step)]
+    if array.ndim > 2:
+        return _images(array, chunks), None
+    _check_numbers(chunks, "embeddings", step)
+    return None, array if array.dtype.kind == "f" else array.astype(np.float32)
+
+
+def _check_numbers(chunks: list[np.ndarray], what: str, step: int) -> None:
+    for at, chunk in enumerate(chunks):
+        if chunk.dtype.kind not in "biuf":
+            raise UserError(f"The {what} must be numbers, not {chunk.dtype}.")
+        if chunk.dtype.kind == "f" and not (finite := np.isfinite(chunk)).all():
+            row = at * step + (int(np.argwhere(~finite)[0, 0]) if step > 1 else 0)
+            raise UserError(f"The {what} hold NaN or inf, first in row {row}. Remove those rows.")
+
+
+def _images(pixels: np.ndarray | list[np.ndarray], chunks: list[np.ndarray]) -> ArrayImages:
+    listed = isinstance(pixels, list)
+    _check_numbers(chunks, "images", 1 if listed else len(chunks[0]))
+    for one in pixels if listed else pixels[:1]:
+        try:
+            channels_last(one)
+        except ValueError:
+            raise UserError(
+                f"An image has shape {one.shape}; expected [H, W], or 1, 3 or 4 channels."
+            ) from None
+    if all(chunk.dtype == np.uint8 for chunk in chunks):
+        return ArrayImages(pixels)
+    low, high = min(float(c.min()) for c in chunks), max(float(c.max()) for c in chunks)
+    if low >= 0 and high <= 1:
+        return ArrayImages(pixels, 0, 1)
+    return ArrayImages(pixels) if low >= 0 and 127 < high <= 255 else ArrayImages(pixels, low, high)
+
+
+def _labels(values: Any, classes: Sequence[str] | None) -> LabelTexts:
+    try:
+        # As objects, since NumPy would turn the NaN in a list of names into the name "nan".
+        array = np.asarray(values)
+        if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
+            array = np.asarray(values, object)
+    except ValueError:
+        raise UserError("Each sample needs exactly one label.") from None
+    if array.ndim == 2 and array.shape[1] > 1:
+        if (
+            array.dtype.kind not in "biuf"
+            or not np.isin(array, (0, 1)).all()
+            or array.sum(1).max() > 1
+        ):
+            raise UserError(
+                f"The labels have shape {array.shape} and are not one-hot: give one each."
+            )
+        array = np.where(array.any(1), array.argmax(1), np.nan)
+    if array.ndim not in (1, 2):
+        raise UserError(f"The labels have shape {array.shape}; expected one for each sample.")
+    if array.dtype.kind == "O":
+        labels = LabelTexts.of(_texts(array))
+    else:
+        distinct, codes = np.unique(array.ravel(), return_inverse=True)
+        labels = LabelTexts(_texts(distinct), codes)
+    if array.dtype.kind in "US":
+        return labels
+    names = labels.names
+    if array.dtype.kind == "f" and (odd := [name for name in names if "." in name]):
+        raise UserError(f"The labels are not classes: they hold fractions such as {odd[0]}.")
+    if classes or set(names) - {""} != {"-1", "1"}:  # there, -1 is a class
+        names = ["" if name == "-1" else name for name in names]
+    if classes is not None:
+        named = {"": ""} | {str(at): name for at, name in enumerate(classes)}
+        if unknown := [name for name in names if name not in named]:
+            raise UserError(f"The label {unknown[0]} is beyond the {len(classes)} class names.")
+        names = [named[name] for name in names]
+    return LabelTexts(names, labels.codes)
+
+
+def _texts(values: Any) -> list[str]:
+    listed = np.ravel(values).tolist() if hasattr(values, "shape") else values
+    return [as_text(value) for value in listed]
+
+
+def as_text(value: object) -> str:
+    """A typed value as a table would show it: 7.0 is 7, and None and NaN are empty."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    if isinstance(value, float):
+        return "" if value != value else str(int(value)) if value.is_integer() else str(value)
+    return "" if value is None else str(value)

@@ -1,0 +1,45 @@
+"""Where a dataset comes from: what a run needs to read it again, and an export to rewrite it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from o2utui.core.dataset import Dataset
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """Where a dataset is and how to read it. A run stores this to read it again."""
+
+    path: str  # absolute, or the name of a benchmark
+    test: str | None = None
+    label_column: str | None = None
+    path_column: str | None = None
+    truth_column: str | None = None
+    unlabelled: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """Where a dataset's labels are kept, so that an export can write the same form."""
+
+    form: Literal["folders", "table", "npz", "benchmark"]
+    path: Path  # the folder, the table or the .npz
+    tables: Sequence[Path] = ()  # the training table, or its shards
+    other_tables: Sequence[Path] = ()  # those of val and test
+    files: Sequence[str] = ()  # the images that an export takes along, once for each mention
+    class_folders: Mapping[str, str] = field(default_factory=dict)  # by `class_key`, within path
+    image_folder: Path | None = None  # where a new file would join the dataset
+    path_column: str | None = None
+    label_column: str | None = None
+    has_header: bool = True
+    paths_need_labels: bool = False  # file names repeat, and the label says which folder is meant
+    rows: np.ndarray | None = None  # the table row of each training sample; -1 for none
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourcedDataset(Dataset):
+    origin: Origin | None = field(default=None, compare=False)  # None for arrays in memory

@@ -1,0 +1,182 @@
+"""What a reader hands over, and how that becomes a Dataset with one list of classes."""
+
+import re
+import shlex
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from o2utui.core.dataset import SMALL_CLASS, UNLABELLED, Images, Split
+from o2utui.core.errors import UserError
+from o2utui.data.images import take_images
+from o2utui.data.labels import LabelTexts, class_key, commonest, counted, natural, some, tidy
+from o2utui.data.limits import MAX_CLASSES, MIN_SAMPLES
+from o2utui.data.origin import Origin, SourcedDataset
+
+# What sets apart 007, 7 and 7.0; `t-shirt` and `t_shirt`; `cat` and `cat.`
+_TRIMMINGS = re.compile(r"^0+(?=\d)|\.0*$|(?<=\D)[ _-]")
+_PLACEHOLDERS = {
+    *("not sure", "unsure", "uncertain", "unclear", "unknown", "don't know", "skip", "skipped"),
+    *("unlabelled", "unlabeled", "unsorted", "no label", "todo", "tbd"),
+    *("n/a", "#n/a", "na", "nan", "none", "null", "?", "??", "???", "-", "-1"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """A split whose labels are still text."""
+
+    ids: list[str]
+    labels: LabelTexts
+    truth: LabelTexts | None = None
+    images: Images | None = None
+    embeddings: np.ndarray | None = None
+
+    def take(self, rows: list[int]) -> "Part":
+        return Part(
+            ids=[self.ids[row] for row in rows],
+            labels=self.labels.take(rows),
+            truth=self.truth and self.truth.take(rows),
+            images=self.images and take_images(self.images, rows),
+            embeddings=None if self.embeddings is None else self.embeddings[rows],
+        )
+
+    @property
+    def holds(self) -> str:
+        if self.embeddings is None:
+            return "images"
+        return f"embeddings of length {self.embeddings.shape[1]}"
+
+
+@dataclass(kw_only=True)
+class Reading:
+    parts: dict[str, Part] = field(default_factory=dict)  # train, val, test
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    origin: Origin | None = None
+
+
+def assemble(name: str, reading: Reading, unlabelled: Sequence[str] = ()) -> SourcedDataset:
+    """The training labels decide the classes; everything else is matched to them by name."""
+    train = reading.parts.get("train")
+    if train is None or not train.ids:
+        raise UserError(f"{name} has no training images.")
+    spellings = train.labels.spellings()
+    notes = reading.notes + _set_aside(spellings, unlabelled)
+    sizes = {tidy(commonest(found)): found.total() for found in spellings.values()}
+    classes = sorted(sizes, key=natural)
+    _check_size(name, classes, sum(sizes.values()))
+    index = {class_key(name): at for at, name in enumerate(classes)}
+
+    skipped = list(reading.skipped)
+    splits = {"train": _split(train, index)}
+    notes += _class_notes(spellings, {name: sizes[name] for name in classes})
+    notes += _truth_notes(splits["train"])
+    for split in ("val", "test"):
+        if (part := reading.parts.get(split)) is None:
+            continue
+        if part.holds != train.holds:
+            raise UserError(f"The {split} set holds {part.holds}, the training set {train.holds}.")
+        known = _indices(part.labels, index) != UNLABELLED
+        if not known.all():
+            skipped += [_left_out(split, part, row) for row in np.flatnonzero(~known).tolist()]
+            notes.append(
+                f"Left out of the {split} split: {counted(int((~known).sum()), 'image')} "
+                "without a label that the training set has."
+            )
+            part = part.take(np.flatnonzero(known).tolist())
+        if part.ids:
+            splits[split] = _split(part, index)
+    return SourcedDataset(
+        name=name,
+        classes=classes,
+        train=splits["train"],
+        val=splits.get("val"),
+        test=splits.get("test"),
+        skipped=sorted(skipped),
+        notes=notes,
+        origin=reading.origin,
+    )
+
+
+def _set_aside(spellings: dict[str, Counter[str]], unlabelled: Sequence[str]) -> list[str]:
+    """Take the empty label and the named placeholders out of `spellings`."""
+    absent = [name for name in unlabelled if class_key(name) not in {"", *spellings}]
+    for name in ("", *unlabelled):
+        spellings.pop(class_key(name), None)
+    notes = [f"No image has the --unlabelled label {some(map(repr, absent))}."] if absent else []
+    likely = [tidy(commonest(spellings[key])) for key in sorted(_PLACEHOLDERS & spellings.keys())]
+    if likely:
+        flag = shlex.quote(",".join([*unlabelled, *likely]))
+        notes.append(
+            f"Read as classes, but likely placeholders: {some(likely)}. "
+            f"To treat them as no label: --unlabelled {flag}"
+        )
+    return notes
+
+
+def _check_size(name: str, classes: list[str], labelled: int) -> None:
+    if labelled < MIN_SAMPLES:
+        raise UserError(
+            f"{name} has {counted(labelled, 'labelled image')}, too few to compare. "
+            f"o2u needs at least {MIN_SAMPLES}, and dozens in each class to be of use."
+        )
+    if len(classes) < 2:
+        raise UserError(f"{name} has only one class, {classes[0]!r}. o2u needs at least two.")
+    if len(classes) > MAX_CLASSES or len(classes) == labelled:
+        limit = "one for each image" if len(classes) == labelled else f"over {MAX_CLASSES:,}"
+        raise UserError(
+            f"{name} has too many classes: {len(classes):,}, {limit} ({some(classes, 3)}). "
+            "If those are not the labels, name the right ones with --label-column."
+        )
+
+
+def _class_notes(spellings: dict[str, Counter[str]], sizes: dict[str, int]) -> list[str]:
+    notes = []
+    merged = [sorted(found) for _, found in sorted(spellings.items()) if len(found) > 1]
+    if merged:
+        groups = (" = ".join(map(repr, group)) for group in merged)
+        notes.append(f"Spellings merged into one class: {some(groups, 5)}.")
+    alike = defaultdict(list)
+    for name in sizes:
+        alike[_TRIMMINGS.sub("", unicodedata.normalize("NFKC", name).casefold())].append(name)
+    if near := [" and ".join(map(repr, names)) for names in alike.values() if len(names) > 1]:
+        notes.append(f"Kept as separate classes, though spelled alike: {some(near, 5)}.")
+    if small := [f"{name} ({size})" for name, size in sizes.items() if size < SMALL_CLASS]:
+        notes.append(f"Too small to judge, with under {SMALL_CLASS} images: {some(small)}.")
+    return notes
+
+
+def _truth_notes(train: Split) -> list[str]:
+    if train.truth is None:
+        return []
+    if (train.truth == UNLABELLED).all():
+        raise UserError("No value in the --truth-column is the name of a class.")
+    unknown = int(((train.truth == UNLABELLED) & (train.labels != UNLABELLED)).sum())
+    if not unknown:
+        return []
+    return [f"The true label is empty or names no class for {counted(unknown, 'image')}."]
+
+
+def _left_out(split: str, part: Part, row: int) -> tuple[str, str]:
+    label = tidy(part.labels.names[part.labels.codes[row]])
+    why = f"of class {label!r}, which the training set lacks" if label else "without a label"
+    return part.ids[row], f"{split} image {why}"
+
+
+def _indices(labels: LabelTexts, index: dict[str, int]) -> np.ndarray:
+    classes = [index.get(class_key(name), UNLABELLED) for name in labels.names]
+    return np.array(classes, np.int64)[labels.codes]
+
+
+def _split(part: Part, index: dict[str, int]) -> Split:
+    return Split(
+        ids=part.ids,
+        labels=_indices(part.labels, index),
+        truth=None if part.truth is None else _indices(part.truth, index),
+        images=part.images,
+        embeddings=part.embeddings,
+    )

@@ -1,0 +1,117 @@
+"""What every table format is read into, and how its header is found."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from o2utui.core.dataset import Images
+from o2utui.core.errors import UserError
+from o2utui.data.limits import MAX_TABLE_BYTES, MAX_TABLE_ROWS
+from o2utui.data.listing import is_image
+
+PATH_NAMES = {
+    *("path", "filepath", "file", "filename", "fname", "image", "img", "imagepath", "imgpath"),
+    *("imagefile", "imagename", "imgname", "imageid", "imgid", "id", "photo", "picture"),
+}
+LABEL_NAMES = {
+    *("label", "labels", "class", "classname", "labelname", "category", "target", "y"),
+    *("classid", "labelid", "categoryid"),
+}
+HEAD_ROWS = 200
+
+
+class NotALabelTable(UserError):
+    """The file names no images, so a folder that holds it may still be read another way."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edits:
+    """Rows and columns are positions in the Table."""
+
+    label_column: int
+    labels: Mapping[int, str] = field(default_factory=dict)
+    dropped: frozenset[int] = frozenset()
+    added: Sequence[Mapping[int, str]] = ()  # cells by column
+
+
+class Table(ABC):
+    """Cells are text, exactly as written. Without a header, the columns are named 1, 2, ..."""
+
+    path: Path
+    names: list[str]
+    has_header: bool = True
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def column(self, at: int) -> list[str]: ...
+
+    @abstractmethod
+    def write(self, folder: Path, edits: Edits) -> None:
+        """A file of the same name and form in `folder`, which differs only by `edits`."""
+
+    def embedded(self, at: int) -> Images | None:
+        """The column's pictures, if it holds them rather than their paths."""
+        return None
+
+    def where(self, row: int) -> str:
+        return f"{self.path.name}, row {row + 1}"
+
+
+def name_key(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def filled_width(row: Sequence[str]) -> int:
+    return next((at for at in range(len(row), 0, -1) if row[at - 1].strip()), 0)
+
+
+def find_header(rows: Sequence[Sequence[str]], maybe: bool) -> tuple[int, list[str] | None]:
+    """Among a table's first rows: where the data starts, and the header if there is one.
+
+    Titles come before the header. With `maybe` false, the row in its place is known to be data.
+    """
+    wide = [at for at, row in enumerate(rows) if sum(bool(cell.strip()) for cell in row) > 1]
+    named = [at for at in wide if any(is_image(cell.strip()) for cell in rows[at])]
+    above = [at for at in wide[:20] if not named or at < named[0]]
+    if not above:
+        return min(named, default=0), None
+
+    def known_names(at: int) -> int:
+        count = len({*map(name_key, rows[at])} & (PATH_NAMES | LABEL_NAMES))
+        return 0 if count < 2 and _recurs(rows[at], rows) else count
+
+    # Failing known names: the row just above the first file name, or else the first row.
+    at = max(above, key=lambda at: (known_names(at), filled_width(rows[at]), at * bool(named)))
+    if not maybe or (not known_names(at) and _recurs(rows[at], rows)):
+        return above[0], None
+    return at + 1, [cell.strip() for cell in rows[at][: filled_width(rows[at])]]
+
+
+def _recurs(row: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    """A label comes again in its column; a column's name does not."""
+    others = (other for other in rows if other != row)
+    return any(a == b and a.strip() for other in others for a, b in zip(row, other, strict=False))
+
+
+def column_names(header: Sequence[str] | None, width: int) -> list[str]:
+    """Columns without a name, or with one that is taken, go by their number."""
+    names: dict[str, None] = {}
+    for at in range(width):
+        name = header[at] if header and at < len(header) else ""
+        names[f"{name} ({at + 1})" if name in names else name or str(at + 1)] = None
+    return list(names)
+
+
+def check_bytes(path: Path) -> None:
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        limit = MAX_TABLE_BYTES // 1024**3
+        raise UserError(f"{path} is over the limit of {limit} GiB. Split it, or use Parquet.")
+
+
+def check_rows(path: Path, rows: int) -> None:
+    if rows > MAX_TABLE_ROWS:
+        raise UserError(f"{path} has {rows:,} rows; the limit is {MAX_TABLE_ROWS:,}. Split it.")

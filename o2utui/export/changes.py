@@ -1,0 +1,180 @@
+"""What an export changes: the reviewers' verdicts first, then the rules that were asked for."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from o2utui.core.dataset import UNLABELLED, Dataset
+from o2utui.core.errors import UserError
+from o2utui.core.ranking import Ranking
+from o2utui.data.labels import class_key, counted, some
+from o2utui.findings.finding import Finding
+from o2utui.runs.dataset import GONE, unchanged
+from o2utui.runs.folder import RunFolder
+from o2utui.runs.verdicts import Verdict, matched, read_verdicts
+
+REVIEWER = "reviewer"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    drop_flagged: bool = False
+    relabel_flagged: bool = False
+    drop_duplicates: bool = False
+    drop_leaks: bool = False
+    drop_outliers: bool = False
+
+
+@dataclass(frozen=True)
+class Change:
+    id: str
+    old: str  # empty for an unlabelled image
+    new: str | None  # None drops it
+    cause: str  # REVIEWER, or the rule's flag
+
+
+Changes = dict[int, Change]  # by row of the train split
+
+
+def plan_changes(
+    run: RunFolder, ranking: Ranking, dataset: Dataset, rows: np.ndarray, rules: Rules
+) -> tuple[Changes, list[str]]:
+    """And warnings. Nothing is decided for an image that is not the one that was ranked."""
+    if rules.drop_flagged and rules.relabel_flagged:
+        raise UserError("Give --drop-flagged or --relabel-flagged, not both.")
+    findings = run.read_findings()
+    if findings is None and (rules.drop_duplicates or rules.drop_leaks or rules.drop_outliers):
+        raise UserError(
+            f"{run.path} has no check for duplicates, leaks and outliers to go by. Scan again."
+        )
+    plan = _Plan(ranking, dataset, rows, read_verdicts(run))
+    plan.follow_verdicts()
+    if rules.drop_leaks:
+        plan.drop_found(findings or [], "leak")
+    if rules.drop_outliers:
+        plan.drop_found(findings or [], "outlier")
+    if rules.drop_flagged or rules.relabel_flagged:
+        plan.change_flagged(drop=rules.drop_flagged)
+    if rules.drop_duplicates:  # last, so that the copy it spares is not dropped by another rule
+        plan.drop_duplicates(findings or [])
+    return dict(sorted(plan.changes.items())), plan.warnings
+
+
+class _Plan:
+    """An entry is a position in the ranking; `rows` leads from there to the dataset."""
+
+    def __init__(
+        self, ranking: Ranking, dataset: Dataset, rows: np.ndarray, verdicts: list[Verdict]
+    ) -> None:
+        self.changes: Changes = {}
+        self.warnings: list[str] = []
+        self._ranking, self._dataset, self._rows = ranking, dataset, rows
+        self._same = unchanged(dataset, ranking, rows, np.arange(len(rows)))
+        if not self._same.any():
+            raise UserError("Every image differs from the one that was scanned. Scan again.")
+        self._warn(np.flatnonzero(rows == GONE), "Gone since the scan")
+        self._warn(
+            np.flatnonzero(~self._same & (rows != GONE)), "Changed since the scan, so left as is"
+        )
+        judged = matched(verdicts, ranking.ids, ranking.digests)
+        self._verdicts = {at: v for at, v in judged if self._same[at] and v.action != "unsure"}
+        applied = {(v.id, v.digest) for v in self._verdicts.values()}
+        if lost := [
+            v.id for v in verdicts if v.action != "unsure" and (v.id, v.digest) not in applied
+        ]:
+            self.warnings.append(
+                f"Not applied, as the image has changed or gone: {counted(len(lost), 'verdict')} "
+                f"({some(lost, 3)})."
+            )
+
+    def follow_verdicts(self) -> None:
+        for entry, verdict in self._verdicts.items():
+            # Keeping changes nothing, except on a second row that gives the image another label.
+            if verdict.action != "keep" or verdict.trusted not in (None, self._given(entry)):
+                self._change(entry, verdict.trusted, REVIEWER)
+
+    def drop_found(self, findings: list[Finding], kind: str) -> None:
+        found = {finding.id for finding in findings if finding.kind == kind}
+        for entry, name in enumerate(self._ranking.ids):
+            if name in found and self._stays(entry) and not self._spared(entry, kind):
+                self._change(entry, None, f"--drop-{kind}s")
+
+    def change_flagged(self, drop: bool) -> None:
+        ranking, edited = self._ranking, []
+        for entry in np.flatnonzero(ranking.flagged).tolist():
+            if entry in self._verdicts or not self._stays(entry):
+                continue
+            # Where noise was injected, the dataset's label is the ranking's truth.
+            known = [ranking.given] if ranking.truth is None else [ranking.given, ranking.truth]
+            scanned = {class_key(ranking.classes[of[entry]]) for of in known if of[entry] >= 0}
+            if class_key(self._label(entry)) not in scanned:
+                edited.append(entry)
+            elif drop:
+                self._change(entry, None, "--drop-flagged")
+            else:
+                self._change(entry, ranking.classes[ranking.suggested[entry]], "--relabel-flagged")
+        self._warn(edited, "Relabelled in the dataset since the scan, so left as is")
+
+    def drop_duplicates(self, findings: list[Finding]) -> None:
+        """Of each group, keep the one that a reviewer vouched for, or else the least suspect."""
+        ranking = self._ranking
+        for group in _groups(ranking.ids, findings):
+            copies = [entry for entry in group if self._stays(entry)]
+            copies.sort(
+                key=lambda at: (
+                    at not in self._verdicts,
+                    not ranking.labelled[at],
+                    ranking.score[at],
+                )
+            )
+            for entry in copies[1:]:
+                if not self._spared(entry, "duplicate"):
+                    self._change(entry, None, "--drop-duplicates")
+
+    def _spared(self, entry: int, kind: str) -> bool:
+        """A right label does not make an image less of a copy, unless it was judged as one."""
+        verdict = self._verdicts.get(entry)
+        return verdict is not None and (kind == "outlier" or verdict.queue == f"{kind}s")
+
+    def _stays(self, entry: int) -> bool:
+        change = self.changes.get(int(self._rows[entry]))
+        return bool(self._same[entry]) and (change is None or change.new is not None)
+
+    def _given(self, entry: int) -> str | None:
+        given = self._ranking.given[entry]
+        return None if given == UNLABELLED else self._ranking.classes[given]
+
+    def _label(self, entry: int) -> str:
+        label = self._dataset.train.labels[self._rows[entry]]
+        return "" if label == UNLABELLED else self._dataset.classes[label]
+
+    def _change(self, entry: int, new: str | None, cause: str) -> None:
+        old = self._label(entry)
+        if new is None or class_key(new) != class_key(old):
+            self.changes[int(self._rows[entry])] = Change(self._ranking.ids[entry], old, new, cause)
+
+    def _warn(self, entries: Iterable[int], what: str) -> None:
+        if ids := [self._ranking.ids[entry] for entry in entries]:
+            self.warnings.append(f"{what}: {counted(len(ids), 'image')} ({some(ids, 3)}).")
+
+
+def _groups(ids: list[str], findings: list[Finding]) -> Iterator[list[int]]:
+    """Entries that are copies of each other, or rows for one path."""
+    copies = defaultdict(list)
+    for kind, first, second, _ in findings:
+        if kind == "duplicate":
+            copies[first].append(second)
+            copies[second].append(first)
+    entries = defaultdict(list)
+    for entry, name in enumerate(ids):
+        entries[name].append(entry)
+    for start in list(entries):
+        group, waiting = [], [start]
+        while waiting:
+            name = waiting.pop()
+            group += entries.pop(name, [])
+            waiting += copies.pop(name, [])
+        if len(group) > 1:
+            yield group

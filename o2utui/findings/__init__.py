@@ -1,0 +1,1 @@
+"""Duplicates, leaks and outliers. See docs/findings.md."""

@@ -1,0 +1,16 @@
+"""Settings for a process that o2u owns. The API leaves its caller's process as it was."""
+
+import ctypes
+import os
+import platform
+
+
+def take_over() -> None:
+    # OpenMP's default wait spins so long that any other job on the box slows training tenfold.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    if platform.libc_ver()[0] == "glibc":
+        # By default every large activation goes back to the kernel and is faulted in again, which
+        # costs a CPU a quarter of each step.
+        mmap_threshold, trim_threshold, libc = -3, -1, ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 2**26)
+        libc.mallopt(trim_threshold, 2**28)

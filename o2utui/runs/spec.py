@@ -1,0 +1,142 @@
+"""What a user asked for, from the CLI or the API, checked and ready to be stored in a run."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Literal, TypedDict, Unpack
+
+from o2utui.core.errors import UserError
+from o2utui.core.settings import Settings
+from o2utui.data import locate
+from o2utui.data.origin import Source
+from o2utui.runs.dataset import source_to_train_on
+from o2utui.runs.folder import RunFolder, is_run
+from o2utui.runs.options import SETTING_OF
+from o2utui.runs.presets import flatten, from_dict, resolve
+from o2utui.runs.state import read_state
+
+Command = Literal["scan", "train"]
+_LIBRARIES = ("o2utui", "torch", "timm", "scikit-learn", "numpy", "pillow")
+
+
+class Options(TypedDict, total=False):
+    """The flags of `o2u scan` and `o2u train`. `settings` is `--set`."""
+
+    preset: str | Path | None
+    settings: Mapping[str, Any] | None
+    method: str | None
+    backbone: str | None
+    image_size: int | None
+    weights: str | Path | None
+    label_column: str | None
+    path_column: str | None
+    truth_column: str | None
+    unlabelled: Sequence[str] | None
+    test: Any  # a source; with arrays, a pair of data and labels
+    noise: str | None
+    remove: float | None
+    device: str | None
+    seed: int | None
+    compare: bool | None
+    moved_to: str | Path | None  # --data: where a run's dataset is now
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    command: Command
+    source: Source | None  # None for arrays in memory
+    settings: Settings
+    parent: RunFolder | None = None  # whose verdicts apply
+
+    @classmethod
+    def new(
+        cls, command: Command, data: str | Path | None, **options: Unpack[Options]
+    ) -> "RunSpec":
+        """`data` is a source, or a run whose source, settings and verdicts carry over."""
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"{command}() has no option {', '.join(sorted(unknown))}")
+        given: dict[str, Any] = {
+            name: str(value) if isinstance(value, Path) else value
+            for name, value in options.items()
+            if value is not None
+        }
+        parent = RunFolder.open(Path(data)) if data is not None and is_run(Path(data)) else None
+        overrides = dict(flatten(given.get("settings", {})))
+        overrides |= {key: given[name] for name, key in SETTING_OF.items() if name in given}
+        base: str | Settings = given.get("preset", "quick")
+        if parent:
+            before = replace(cls.of(parent).settings, scale=1.0, compare=False, device="auto")
+            base = given.get("preset", before)
+            overrides = {"noise": before.noise, "seed": before.seed} | overrides  # the same labels
+            if audit := parent.summary.get("audit"):
+                overrides.setdefault("remove", audit["rate"])
+        settings = resolve(base, overrides)
+        if settings.compare and command == "scan":
+            raise UserError("--compare belongs to `o2u train`.")
+        if "moved_to" in given and parent is None:
+            raise UserError("--data says where a run's dataset is now, so it goes with a RUN.")
+        if data is None:
+            return cls(command, None, settings)
+
+        reading = {name: given[name] for name in Source.__annotations__.keys() & given.keys()}
+        test = reading.pop("test", None)
+        if not isinstance(test, str | None):
+            raise UserError("With data on disk, `test` must be a path too.")
+        if parent:
+            source = source_to_train_on(parent, given.get("moved_to"), test)
+        else:
+            source = Source(path=locate(str(data)), test=test and locate(test))
+        return cls(command, replace(source, **reading), settings, parent)
+
+    @classmethod
+    def of(cls, run: RunFolder) -> "RunSpec":
+        config = run.config
+        return cls(
+            config["command"], config["source"] and run.source, from_dict(config["settings"])
+        )
+
+    @contextmanager
+    def new_run(self, out: Path | None) -> Iterator[RunFolder]:
+        """A run that is refused before any work is removed, so that `out` is free to try again."""
+        run = self.create_run(out)
+        try:
+            yield run
+        except UserError:
+            unused = not run.checkpoints_path.exists()
+            if is_first_process() and unused and read_state(run).bad_input:
+                shutil.rmtree(run.path)
+            raise
+
+    def create_run(self, out: Path | None) -> RunFolder:
+        if process_count() > 1 and out is None:
+            raise UserError("Under torchrun, name the run folder with --out.")
+        if out is not None and not is_first_process():
+            return RunFolder(out)
+        name = Path(self.source.path).stem if self.source else "arrays"
+        config = {
+            "command": self.command,
+            "name": name,
+            "source": self.source and asdict(self.source),
+            "settings": asdict(self.settings),
+            "versions": {each.name: each.version for each in _installed()},
+        }
+        run = RunFolder.create(out, name, config)
+        if self.parent and self.parent.verdicts_path.exists():
+            shutil.copyfile(self.parent.verdicts_path, run.verdicts_path)
+        return run
+
+
+def process_count() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1))
+
+
+def is_first_process() -> bool:
+    return process_count() == 1 or os.environ["RANK"] == "0"
+
+
+def _installed() -> list[metadata.Distribution]:
+    return [found for name in _LIBRARIES for found in metadata.distributions(name=name)]

@@ -1,0 +1,50 @@
+"""The counts that every surface shows."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from o2utui.core.dataset import UNLABELLED, Dataset
+from o2utui.core.events import Data, Epoch
+from o2utui.core.metrics import detection_metrics
+from o2utui.core.ranking import Ranking
+
+
+def summarise(ranking: Ranking) -> dict[str, Any]:
+    suspects = ranking.suspects()
+    summary = {
+        "samples": int(ranking.labelled.sum()),
+        "classes": ranking.classes,
+        "unlabelled": int((~ranking.labelled).sum()),
+        "flagged": int(ranking.flagged.sum()),
+        "top": suspects["top"],
+        "pairs": suspects["pairs"],
+    }
+    if ranking.truth is not None:
+        known = ranking.labelled & (ranking.truth != UNLABELLED)
+        if known.any():
+            wrong = (ranking.given != ranking.truth)[known]
+            summary |= detection_metrics(ranking.score[known], ranking.flagged[known], wrong)
+    return summary
+
+
+def data_event(dataset: Dataset, labels: np.ndarray, skipped: int) -> Data:
+    unlabelled = int((labels == UNLABELLED).sum())
+    return {
+        "type": "data",
+        "samples": len(labels) - unlabelled,
+        "unlabelled": unlabelled,
+        "skipped": skipped,
+        "classes": dataset.classes,
+        "notes": dataset.notes,
+    }
+
+
+def best_and_last(epochs: Iterable[Epoch]) -> dict[str, float]:
+    """The papers' two test accuracies, over the phase that made the classifier."""
+    tested = [epoch for epoch in epochs if "accuracy" in epoch and epoch["phase"] != "plain"]
+    history = [epoch["accuracy"] for epoch in tested if epoch["phase"] == tested[-1]["phase"]]
+    if not history:
+        return {}
+    return {"best_accuracy": max(history), "last_accuracy": float(np.mean(history[-10:]))}

@@ -1,0 +1,166 @@
+"""What the review says. Users' text only ever enters as plain content, never as markup."""
+
+import math
+import shlex
+
+from textual.content import Content
+
+from o2utui.core.events import SETS
+from o2utui.runs.error_rate import Estimate
+from o2utui.runs.verdicts import Verdict
+from o2utui.text import printable
+from o2utui.ui.review.queues import PAIRED, Item
+from o2utui.ui.review.state import Review
+from o2utui.ui.theme import AMBER, BACKGROUND, BLUE, FAINT, GREEN, LINE, MUTED, RED, VIOLET
+
+_PAST = {"keep": "kept", "relabel": "relabelled", "exclude": "excluded", "unsure": "unsure"}
+_MARKS = {"keep": ("✓", GREEN), "relabel": ("→", AMBER), "exclude": ("✗", RED)}
+_DST = {
+    "labelled": "DST trusts the label.",
+    "predicted": "DST trusts its own prediction over the label.",
+    "wrong": "DST trusts neither the label nor its own prediction.",
+}
+
+
+def name(label: str | None) -> str:
+    return "no label" if label is None else printable(label)
+
+
+def keycap(key: str, colour: str = BLUE) -> Content:
+    return Content.styled(f" {key} ", f"bold {BACKGROUND} on {colour}")
+
+
+def hints(*keys: tuple[str, str]) -> Content:
+    return Content("   ").join(Content.assemble(keycap(key), " ", does) for key, does in keys)
+
+
+def percent(share: float) -> str:
+    return "<1%" if share < 0.005 else ">99%" if share >= 0.995 else f"{share:.0%}"
+
+
+def bar(share: float, width: int, colour: str) -> Content:
+    filled = round(share * width)
+    return Content.assemble(("━" * filled, colour), ("─" * (width - filled), LINE))
+
+
+def tail(text: str, width: int) -> str:
+    """A path is known by its end."""
+    text = printable(text)
+    return text if len(text) <= width else "…" + text[len(text) - width + 1 :]
+
+
+def outcome(verdict: Verdict) -> Content:
+    mark, colour = _MARKS.get(verdict.action, ("?", VIOLET))
+    said = {
+        "keep": f"kept {name(verdict.given)}" if verdict.given else "left unlabelled",
+        "relabel": name(verdict.label),
+    }.get(verdict.action, _PAST[verdict.action])
+    return Content.styled(f"{mark} {said}", f"bold {colour}")
+
+
+def heading(review: Review) -> Content:
+    queue, place = review.queue, review.position + 1
+    if review.item is None:
+        progress = ""
+    elif place <= queue.goal:
+        progress = f"{place:,} of {queue.goal:,}"
+    else:
+        progress = f"{place:,}, past the {queue.goal:,} flagged"
+    return Content.assemble((queue.selection.title, f"bold {BLUE}"), "  ", progress)
+
+
+def hit_rate(review: Review, roomy: bool) -> Content:
+    """Left out of an audit, where stopping on a good run would bias the estimate."""
+    hits = review.hits() if review.kind in ("suspects", "outliers") else []
+    if not hits:
+        return Content()
+    marks = [("●", AMBER) if hit else ("·", MUTED) for hit in hits[-(20 if roomy else 8) :]]
+    return Content.assemble(*marks, (f" {sum(hits)}", "bold"), f" of last {len(hits)} wrong")
+
+
+def why(review: Review, entry: int) -> list[str]:
+    """The first sentence stands alone, for small terminals."""
+    ranking = review.ranking
+    if review.kind == "audit":
+        return ["Drawn at random. Scores are hidden, so that they cannot sway you."]
+    best = name(ranking.classes[ranking.alternatives[entry, 0]])
+    likely = percent(ranking.confidence[entry, 0])
+    if review.kind == "outliers":
+        return ["Outlier: it looks unlike the other images in this dataset."]
+    if not ranking.labelled[entry]:
+        return [f"No label yet. {best} is {likely} likely."]
+    verdict = "Flagged" if ranking.flagged[entry] else "Not flagged"
+    own = percent(ranking.given_confidence[entry])
+    reasons = [f"{verdict}: {name(review.given(entry))} is {own} likely, {best} {likely}."]
+    if (loss := ranking.o2u_score[entry]) == loss:
+        lower = ((ranking.o2u_score < loss) & ranking.labelled).sum() / ranking.labelled.sum()
+        reasons.append(f"Its O2U-Net loss is above that of {int(100 * lower)}% of the images.")
+    if ranking.state[entry] >= 0:
+        reasons.append(_DST[SETS[ranking.state[entry]]])
+    return reasons
+
+
+def about_pair(review: Review, item: Item) -> Content:
+    if isinstance(item.other, str):
+        split, _ = review.photos.held_out(item.other)
+        what = f"A training image is also in the {split} split."
+        keys = hints(("x", "exclude it from training"), ("⏎", "keep it"))
+    else:
+        differ = len(set(map(review.label, item.entries))) > 1
+        labels = "different labels" if differ else "the same label"
+        if review.is_one_file(item):
+            what = f"One file is listed twice, with {labels}."
+            keys = hints(("1", "both take the left label"), ("2", "the right"))
+        else:
+            what = f"Two copies of one picture, with {labels}."
+            keys = hints(("1", "keep only the left"), ("2", "only the right"), ("⏎", "keep both"))
+    return Content.assemble((what, "bold"), "\n", keys)
+
+
+def ending(review: Review) -> Content:
+    if not len(review.queue):
+        lines = [Content.styled("Nothing in this queue.", "bold")]
+    else:
+        unit = "pair" if review.kind in PAIRED else "image"
+        lines = [Content.styled(f"Every {unit} in this queue has a verdict.", "bold")]
+    if review.steps:
+        lines.append(Content.styled(f"{tally(review)}.", MUTED))
+    lines += [Content(), hints(("f", "another queue"), ("r", "re-rank"), ("q", "leave"))]
+    return Content("\n").join(lines)
+
+
+def axis_of(found: Estimate, width: int) -> Content:
+    """The interval on an axis that starts at no errors."""
+    top = min(max(math.ceil(found.high * 125), 1), 100) / 100
+    low, rate, high = (round(x / top * (width - 1)) for x in (found.low, found.rate, found.high))
+    inside = "━" * (rate - low) + "●" + "━" * (high - rate)
+    axis = ("─" * low, LINE), (inside, AMBER), ("─" * (width - 1 - high), LINE)
+    return Content.assemble(("0% ", FAINT), *axis, (f" {top:.0%}", FAINT))
+
+
+def bounds(found: Estimate) -> str:
+    return f"95% interval {found.low:.1%} to {found.high:.1%}"
+
+
+def tally(review: Review) -> str:
+    counts = review.tally()
+    parts = [f"{counts[action]:,} {past}" for action, past in _PAST.items() if counts[action]]
+    return f"Reviewed {counts.total():,}: {', '.join(parts)}" if parts else "No new verdicts"
+
+
+def closing(review: Review) -> str:
+    """The tally, and the command that comes next."""
+    run = printable(shlex.quote(str(review.run.path)))
+    lines = [f"{tally(review)}."]
+    command = f"o2u export {run} DEST" if review.has_verdicts() else f"o2u review {run}"
+    if review.audit and len(review.audit.draws):
+        found, size = review.audit.estimate(review.ranking), len(review.audit.draws)
+        if found.verdicts == size:
+            lines.append(f"Audit: {found.rate:.1%} of the labels are wrong ({bounds(found)}).")
+            lines.append(f"{review.ranking.flagged.sum():,} images are flagged.")
+        else:
+            lines.append(f"Audit: {found.verdicts:,} of {size:,} done; the cut moves at the end.")
+            command = f"o2u review {run} --audit {size}"
+    if review.moved_to:
+        command += f" --data {printable(shlex.quote(str(review.moved_to)))}"
+    return "\n".join([*lines, f"Next: {command}"])
