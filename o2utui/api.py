@@ -9,8 +9,9 @@ from o2utui.core.errors import UserError
 from o2utui.core.events import Emit
 from o2utui.data import from_arrays, read_unlabelled
 from o2utui.runs.folder import RunFolder
+from o2utui.runs.options import Options
 from o2utui.runs.result import Result
-from o2utui.runs.spec import Command, Options, RunSpec
+from o2utui.runs.spec import Command, RunSpec
 from o2utui.worker import execute
 
 if TYPE_CHECKING:

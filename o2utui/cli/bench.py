@@ -27,11 +27,11 @@ def bench(
     out: Annotated[Path, Option(metavar="FOLDER", help="Finished cells here are reused.")] = Path(
         "o2u-bench"
     ),
-    label_column: flags.LabelColumn = None,
-    path_column: flags.PathColumn = None,
-    truth_column: flags.TruthColumn = None,
+    label_column: Annotated[str | None, flags.declared("label_column")] = None,
+    path_column: Annotated[str | None, flags.declared("path_column")] = None,
+    truth_column: Annotated[str | None, flags.declared("truth_column")] = None,
     test: flags.Test = None,
-    preset: flags.Preset = None,
+    preset: Annotated[str | None, flags.declared("preset")] = None,
     overrides: flags.Overrides = None,
 ) -> None:
     """Compare methods over noise settings and seeds, beside the published figures."""

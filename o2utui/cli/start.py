@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Literal
+from inspect import Signature, signature
+from typing import Annotated, Any, Literal
 
 from typer import Argument
 
 from o2utui.cli import flags
+from o2utui.runs.options import FLAGS
 
 
 def _starter(command: Literal["scan", "train"], metavar: str, summary: str) -> Callable[..., None]:
@@ -19,53 +21,21 @@ def _starter(command: Literal["scan", "train"], metavar: str, summary: str) -> C
                 metavar=metavar, help="Class folders, a table, an .npz or a benchmark's name."
             ),
         ],
-        label_column: flags.LabelColumn = None,
-        path_column: flags.PathColumn = None,
-        unlabelled: flags.Unlabelled = None,
-        test: flags.Test = None,
-        truth_column: flags.TruthColumn = None,
-        noise: flags.Noise = None,
-        moved_to: flags.MovedTo = None,
         dry_run: flags.DryRun = False,
-        preset: flags.Preset = None,
-        method: flags.Method = None,
-        backbone: flags.Backbone = None,
-        image_size: flags.ImageSize = None,
-        weights: flags.Weights = None,
-        remove: flags.Remove = None,
-        compare: flags.Compare = False,
-        overrides: flags.Overrides = None,
         out: flags.Out = None,
-        device: flags.Device = None,
-        seed: flags.Seed = None,
         as_json: flags.Json = False,
         detach: flags.Detach = False,
         foreground: flags.Foreground = False,
+        **options: Any,
     ) -> None:
         from o2utui.cli.supervise import Manner, begin
         from o2utui.runs.spec import RunSpec
 
-        spec = RunSpec.new(
-            command,
-            data,
-            label_column=label_column,
-            path_column=path_column,
-            unlabelled=flags.listed(unlabelled),
-            test=test,
-            truth_column=truth_column,
-            noise=noise,
-            moved_to=moved_to,
-            preset=preset,
-            method=method,
-            backbone=backbone,
-            image_size=image_size,
-            weights=weights,
-            remove=remove,
-            compare=compare or None,
-            settings=flags.overrides(overrides),
-            device=device,
-            seed=seed,
-        )
+        options |= {
+            key: flags.listed(options[key]) for key in FLAGS if FLAGS[key].metavar == "LIST"
+        }
+        options["settings"] = flags.overrides(options["settings"])
+        spec = RunSpec.new(command, data, **options)
         if dry_run and spec.source:
             from o2utui.data import read_dataset
             from o2utui.ui.dryrun import print_dry_run
@@ -74,6 +44,11 @@ def _starter(command: Literal["scan", "train"], metavar: str, summary: str) -> C
         else:
             begin(spec, out, Manner(as_json, detach, foreground))
 
+    # Typer reads the signature, so the declared options take the place of **options there.
+    data, dry_run, out, *manner, _ = signature(start).parameters.values()
+    of_data, of_method, of_run = map(flags.parameters, ("Data", "Method", "Run"))
+    every = [data, *of_data, dry_run, *of_method, out, *of_run, *manner]
+    start.__signature__ = Signature(every)  # type: ignore[attr-defined]
     start.__name__, start.__doc__ = command, summary
     return start
 
@@ -90,7 +65,7 @@ def demo(
     overrides: flags.Overrides = None,
     out: flags.Out = None,
     device: flags.Device = None,
-    seed: flags.Seed = None,
+    seed: Annotated[int | None, flags.declared("seed")] = None,
     as_json: flags.Json = False,
     detach: flags.Detach = False,
     foreground: flags.Foreground = False,

@@ -2,12 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, Unpack
 
 from o2utui.core.errors import UserError
 from o2utui.core.settings import Settings
@@ -15,34 +15,12 @@ from o2utui.data import locate
 from o2utui.data.origin import Source
 from o2utui.runs.dataset import source_to_train_on
 from o2utui.runs.folder import RunFolder, is_run
-from o2utui.runs.options import SETTING_OF
+from o2utui.runs.options import FLAGS, Options
 from o2utui.runs.presets import flatten, from_dict, resolve
 from o2utui.runs.state import read_state
 
 Command = Literal["scan", "train"]
 _LIBRARIES = ("o2utui", "torch", "timm", "scikit-learn", "numpy", "pillow")
-
-
-class Options(TypedDict, total=False):
-    """The flags of `o2u scan` and `o2u train`. `settings` is `--set`."""
-
-    preset: str | Path | None
-    settings: Mapping[str, Any] | None
-    method: str | None
-    backbone: str | None
-    image_size: int | None
-    weights: str | Path | None
-    label_column: str | None
-    path_column: str | None
-    truth_column: str | None
-    unlabelled: Sequence[str] | None
-    test: Any  # a source; with arrays, a pair of data and labels
-    noise: str | None
-    remove: float | None
-    device: str | None
-    seed: int | None
-    compare: bool | None
-    moved_to: str | Path | None  # --data: where a run's dataset is now
 
 
 @dataclass(frozen=True)
@@ -57,7 +35,7 @@ class RunSpec:
         cls, command: Command, data: str | Path | None, **options: Unpack[Options]
     ) -> "RunSpec":
         """`data` is a source, or a run whose source, settings and verdicts carry over."""
-        if unknown := options.keys() - Options.__annotations__.keys():
+        if unknown := options.keys() - FLAGS.keys():
             raise TypeError(f"{command}() has no option {', '.join(sorted(unknown))}")
         given: dict[str, Any] = {
             name: str(value) if isinstance(value, Path) else value
@@ -66,7 +44,7 @@ class RunSpec:
         }
         parent = RunFolder.open(Path(data)) if data is not None and is_run(Path(data)) else None
         overrides = dict(flatten(given.get("settings", {})))
-        overrides |= {key: given[name] for name, key in SETTING_OF.items() if name in given}
+        overrides |= {key: given[name] for name in given if (key := FLAGS[name].setting)}
         base: str | Settings = given.get("preset", "quick")
         if parent:
             before = replace(cls.of(parent).settings, scale=1.0, compare=False, device="auto")
@@ -82,8 +60,8 @@ class RunSpec:
         if data is None:
             return cls(command, None, settings)
 
-        reading = {name: given[name] for name in Source.__annotations__.keys() & given.keys()}
-        test = reading.pop("test", None)
+        reading = {name: given[name] for name in given if FLAGS[name].source}
+        test = given.get("test")
         if not isinstance(test, str | None):
             raise UserError("With data on disk, `test` must be a path too.")
         if parent:

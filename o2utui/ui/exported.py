@@ -9,6 +9,7 @@ from o2utui.data.listing import CHANGES_FILE
 from o2utui.data.origin import Source
 from o2utui.export import Change, Exported
 from o2utui.export.changes import REVIEWER
+from o2utui.runs.options import FLAGS, flag_name
 from o2utui.text import printable
 
 _CHANGES_SHOWN = 20
@@ -46,11 +47,8 @@ def _change(change: Change) -> str:
 
 
 def _scan_command(source: Source) -> str:
-    flags = {
-        "--path-column": source.path_column,
-        "--label-column": source.label_column,
-        "--truth-column": source.truth_column,
-        "--unlabelled": ",".join(source.unlabelled),
-    }
-    given = [word for flag, value in flags.items() if value for word in (flag, value)]
-    return shlex.join(["o2u", "scan", source.path, *given])
+    words = ["o2u", "scan", source.path]
+    for keyword, flag in FLAGS.items():
+        if flag.source and (value := getattr(source, keyword)):
+            words += flag_name(keyword), value if isinstance(value, str) else ",".join(value)
+    return shlex.join(words)

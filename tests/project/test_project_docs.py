@@ -31,7 +31,7 @@ def commands(page):
 def test_every_command_parses(words):
     command = typer.main.get_command(app).commands[words[0]]
     options = command.make_context(words[0], list(words[1:])).params
-    overrides = dict(map(parse_override, options.get("overrides") or ()))
+    overrides = dict(map(parse_override, options.get("overrides") or options.get("settings") or ()))
     assert resolve(options.get("preset") or "quick", overrides)
 
 
