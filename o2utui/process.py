@@ -3,11 +3,14 @@
 import ctypes
 import os
 import platform
+import warnings
 
 
 def take_over() -> None:
     # OpenMP's default wait spins so long that any other job on the box slows training tenfold.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # Pillow warns only of pictures over our own limit, and those are listed as skipped.
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit", RuntimeWarning)
     if platform.libc_ver()[0] == "glibc":
         # By default every large activation goes back to the kernel and is faulted in again, which
         # costs a CPU a quarter of each step.

@@ -1,9 +1,10 @@
 """From a file's bytes to an upright RGB picture."""
 
-import warnings
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from PIL import Image, ImageOps, ImageStat, UnidentifiedImageError
@@ -16,26 +17,44 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "PPM", "JPEG200
 _HEIC_BRANDS = (b"heic", b"heix", b"hevc", b"mif1", b"msf1")
 _TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
 
-# Pillow's own limit is process-wide, and below what a phone can take.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+class _PillowLimit:
+    """Lifts Pillow's pixel limit to ours while any thread decodes, and then puts it back.
+
+    That limit is process-wide, and below what a phone can take.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._decoding, self._before = threading.Lock(), 0, Image.MAX_IMAGE_PIXELS
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._decoding:
+                self._before = before = Image.MAX_IMAGE_PIXELS
+                Image.MAX_IMAGE_PIXELS = None if before is None else max(before, MAX_PIXELS)
+            self._decoding += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._decoding -= 1
+            if not self._decoding:
+                Image.MAX_IMAGE_PIXELS = self._before
 
 
-def decode(file: IO[bytes], size: int) -> Image.Image:
-    """Reduced where that saves time, but never below `size` on the shorter side."""
+_LIFTED_LIMIT = _PillowLimit()
+
+
+@contextmanager
+def opened(file: IO[bytes]) -> Iterator[Image.Image]:
+    """The image with only its header read. Any fault within becomes `UnreadableImage`."""
     head = file.read(64)
     try:
-        heic = head[8:12] in _HEIC_BRANDS and _register_heic()
-        image = Image.open(file, formats=(*_FORMATS, "HEIF") if heic else _FORMATS)
-        if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        image.draft(None, (size, size))
-        image.load()
-        with suppress(Exception):  # damaged EXIF is no reason to lose the picture
-            ImageOps.exif_transpose(image, in_place=True)
-        picture = to_rgb(image)
-    except Image.DecompressionBombError:
+        with _LIFTED_LIMIT:
+            image = _identify(file, head)
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise UnreadableImage(_TOO_LARGE) from None
     except UnidentifiedImageError:
         raise UnreadableImage(_what_it_is(head)) from None
@@ -43,6 +62,16 @@ def decode(file: IO[bytes], size: int) -> Image.Image:
         raise
     except Exception as error:  # Pillow's decoders raise many types on damaged input
         raise UnreadableImage(f"damaged image: {error}") from error
+
+
+def decode(file: IO[bytes], size: int) -> Image.Image:
+    """Reduced where that saves time, but never below `size` on the shorter side."""
+    with opened(file) as image:
+        image.draft(None, (size, size))
+        image.load()
+        with suppress(Exception):  # damaged EXIF is no reason to lose the picture
+            ImageOps.exif_transpose(image, in_place=True)
+        picture = to_rgb(image)
     # Box reduction aliases, so leave the last factor of two to the caller's filter.
     factor = min(picture.size) // (2 * size)
     return picture.reduce(factor) if factor > 1 else picture
@@ -76,14 +105,25 @@ def _composite(image: Image.Image) -> Image.Image:
     return ground
 
 
-@cache
-def _register_heic() -> bool:
+def _identify(file: IO[bytes], head: bytes) -> Image.Image:
     try:
-        from pillow_heif import register_heif_opener
+        return Image.open(file, formats=_FORMATS)
+    except UnidentifiedImageError:
+        if head[8:12] in _HEIC_BRANDS and (reader := _heic_reader()):
+            file.seek(0)
+            with suppress(SyntaxError):  # a Pillow plugin's word for "not my format"
+                return reader(file)
+        raise
+
+
+@cache
+def _heic_reader() -> Any:
+    """The plugin's class, or None. Registering it would change the caller's `Image.open` too."""
+    try:
+        from pillow_heif import HeifImageFile
     except ImportError:
-        return False
-    register_heif_opener()
-    return True
+        return None
+    return HeifImageFile
 
 
 def _what_it_is(head: bytes) -> str:
@@ -93,6 +133,6 @@ def _what_it_is(head: bytes) -> str:
         return "a Git LFS pointer, not the image: run `git lfs pull`"
     if head.lstrip().startswith(b"<"):
         return "a web page or other markup, not an image"
-    if head[8:12] in _HEIC_BRANDS and not _register_heic():
+    if head[8:12] in _HEIC_BRANDS and not _heic_reader():
         return "HEIC needs an extra: pip install 'o2utui[heic]'"
     return "not an image in a known format"

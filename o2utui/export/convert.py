@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from o2utui.core.dataset import Dataset, Images, SomeImages, Split, UnreadableImage
 from o2utui.core.errors import UserError
 from o2utui.data.cells import as_cell
+from o2utui.data.decode import opened
 from o2utui.data.images import ArrayImages, FileImages
 from o2utui.data.labels import class_key, counted, natural, some
 from o2utui.data.listing import is_image, split_named
@@ -164,7 +164,8 @@ def _underlying(sample: _Sample) -> tuple[Images, int]:
 def _encoded(images: Images, row: int) -> tuple[bytes, str]:
     if stored := getattr(images, "content", None):
         images.open(row, 1)  # raises for what is no image
-        kind = Image.open(io.BytesIO(stored(row))).format or ""
+        with opened(io.BytesIO(stored(row))) as image:
+            kind = image.format or ""
         return stored(row), ".jpg" if kind in ("JPEG", "MPO", "JPEG2000") else f".{kind.lower()}"
     content = io.BytesIO()
     images.open(row, _FULL_SIZE).save(content, "PNG")

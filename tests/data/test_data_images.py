@@ -66,7 +66,7 @@ def test_heic_is_read_with_the_extra_and_names_it_without(tmp_path, monkeypatch)
     heif = pytest.importorskip("pillow_heif")
     heif.from_pillow(Image.new("RGB", (64, 64), RED)).save(tmp_path / "a.heic")
     assert np.abs(np.asarray(opened(tmp_path / "a.heic")) - np.array(RED)).max() < 12
-    monkeypatch.setattr(decode, "_register_heic", lambda: False)
+    monkeypatch.setattr(decode, "_heic_reader", lambda: None)
     with pytest.raises(UnreadableImage, match=r"o2utui\[heic\]"):
         opened(tmp_path / "a.heic")
 
