@@ -1,6 +1,7 @@
 """A picture as lines of ▀, two pixels a cell."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 from PIL import Image
@@ -34,13 +35,11 @@ class _Line(Strip):
     """Goes to the terminal as one ready string.
 
     A segment and a style for each cell would stall the garbage collector for a fifth of a second
-    every few photos. They are made only when asked for: under a dialog, or for a screenshot.
+    every few photos. They are made only when the line is cut or read, as under a dialog.
     """
 
-    _made: list[Segment]
-
     def __init__(self, rows: np.ndarray, indexed: bool) -> None:
-        super().__init__((), rows.shape[1])
+        super().__init__([Segment(" " * rows.shape[1])], rows.shape[1])
         self._rows, self._indexed = rows, indexed
         code = "5;{}".format if indexed else lambda p: f"2;{p >> 16};{p >> 8 & 255};{p & 255}"
         cells = (
@@ -60,22 +59,28 @@ class _Line(Strip):
     def _colour(self, pixel: int) -> Color:
         return Color.from_ansi(pixel) if self._indexed else Color.from_rgb(*pixel.to_bytes(3))
 
-    @property
-    def _segments(self) -> list[Segment]:
-        self._made = self._made or [
+    @cached_property
+    def _cells(self) -> Strip:
+        segments = (
             Segment(text, Style.from_color(self._colour(upper), self._colour(lower)))
             for upper, lower, text in self._runs()
-        ]
-        return self._made
+        )
+        return Strip(segments, self.cell_length)
 
-    @_segments.setter
-    def _segments(self, segments: list[Segment]) -> None:
-        self._made = segments
+    def __iter__(self) -> Iterator[Segment]:
+        return iter(self._cells)
+
+    def crop(self, start: int, end: int | None = None) -> Strip:
+        whole = start <= 0 and (end is None or end >= self.cell_length)
+        return self if whole else self._cells.crop(start, end)
+
+    def divide(self, cuts: Iterable[int]) -> Sequence[Strip]:
+        cuts = [cut for cut in cuts if cut <= self.cell_length]
+        return [self] if cuts == [self.cell_length] else self._cells.divide(cuts)
 
     def render(self, console: Console) -> str:
-        return (
-            self._codes if console.color_system in ("256", "truecolor") else super().render(console)
-        )
+        ready = console.color_system in ("256", "truecolor")
+        return self._codes if ready else self._cells.render(console)
 
 
 def _nearest_xterm(rgb: np.ndarray) -> np.ndarray:

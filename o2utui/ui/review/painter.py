@@ -74,7 +74,9 @@ class Painter:
         if self.graphics:
             return canvas
         indexed = self._app.console.color_system == "256"
-        return half_blocks(canvas, indexed, grey=self._app.no_color)
+        lines = half_blocks(canvas, indexed, grey=self._app.no_color)
+        # Without a terminal there are only screenshots, which need ordinary strips.
+        return [Strip(line) for line in lines] if self._app.is_headless else lines
 
     def _paste_photo(self, canvas: Image.Image, scene: Scene) -> None:
         photo = self._photos.open(scene.photos[0], _side(min(canvas.size) * scene.zoom))
