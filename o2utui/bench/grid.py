@@ -35,7 +35,7 @@ def run_grid(
     announce: Callable[[str], None],
 ) -> Results:
     command: Command = "train" if suite.metric.endswith("accuracy") else "scan"
-    if command == "train" and dataset.test is None and dataset.val is None:
+    if command == "train" and len(dataset.splits) == 1:
         raise UserError(f"{suite.metric} needs a test set: add --test DATA.")
     if command == "scan" and "none" in suite.noise and dataset.train.truth is None:
         raise UserError(f"{suite.metric} needs known errors: add --noise or --truth-column.")
@@ -65,7 +65,7 @@ def run_grid(
 def _fingerprint(dataset: Dataset) -> str:
     """A finished cell is reused only for the very same images and labels."""
     digest = hashlib.sha256()
-    for split in filter(None, (dataset.train, dataset.val, dataset.test)):
+    for split in dataset.splits.values():
         for array in (split_digests(split, range(len(split.ids))), split.labels, split.truth):
             digest.update(b"" if array is None else array.tobytes())
     return digest.hexdigest()

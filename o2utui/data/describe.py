@@ -10,11 +10,9 @@ from o2utui.data.origin import SourcedDataset
 
 def describe(dataset: SourcedDataset) -> dict[str, Any]:
     """The keys that a scan's summary also has mean the same, before any image is decoded."""
-    splits = {"train": dataset.train, "val": dataset.val, "test": dataset.test}
     sizes = {
         name: np.bincount(split.labels[split.labels != UNLABELLED], minlength=len(dataset.classes))
-        for name, split in splits.items()
-        if split is not None
+        for name, split in dataset.splits.items()
     }
     origin, labelled = dataset.origin, int(sizes["train"].sum())
     return {

@@ -8,10 +8,11 @@ import numpy as np
 
 from o2utui.core.errors import UserError
 from o2utui.data.images import FileImages
-from o2utui.data.labels import LabelTexts, class_key, counted, some
+from o2utui.data.labels import LabelTexts, class_key, some
 from o2utui.data.listing import Disk, shared_folder, split_named
 from o2utui.data.origin import Origin
 from o2utui.data.reading import Part, Reading
+from o2utui.text import counted
 
 NOT_AN_IMAGE = "not an image, by its name"
 

@@ -12,9 +12,10 @@ import numpy as np
 from o2utui.core.dataset import SMALL_CLASS, UNLABELLED, Images, Split
 from o2utui.core.errors import UserError
 from o2utui.data.images import take_images
-from o2utui.data.labels import LabelTexts, class_key, commonest, counted, natural, some, tidy
+from o2utui.data.labels import LabelTexts, class_key, commonest, natural, some, tidy
 from o2utui.data.limits import MAX_CLASSES, MIN_SAMPLES
 from o2utui.data.origin import Origin, SourcedDataset
+from o2utui.text import counted
 
 # What sets apart 007, 7 and 7.0; `t-shirt` and `t_shirt`; `cat` and `cat.`
 _TRIMMINGS = re.compile(r"^0+(?=\d)|\.0*$|(?<=\D)[ _-]")
@@ -93,12 +94,10 @@ def assemble(name: str, reading: Reading, unlabelled: Sequence[str] = ()) -> Sou
     return SourcedDataset(
         name=name,
         classes=classes,
-        train=splits["train"],
-        val=splits.get("val"),
-        test=splits.get("test"),
         skipped=sorted(skipped),
         notes=notes,
         origin=reading.origin,
+        **splits,
     )
 
 

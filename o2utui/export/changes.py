@@ -9,11 +9,12 @@ import numpy as np
 from o2utui.core.dataset import UNLABELLED, Dataset
 from o2utui.core.errors import UserError
 from o2utui.core.ranking import Ranking
-from o2utui.data.labels import class_key, counted, some
+from o2utui.data.labels import class_key, some
 from o2utui.findings.finding import Finding
 from o2utui.runs.dataset import GONE, unchanged
 from o2utui.runs.folder import RunFolder
 from o2utui.runs.verdicts import Verdict, matched, read_verdicts
+from o2utui.text import counted
 
 REVIEWER = "reviewer"
 

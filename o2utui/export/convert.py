@@ -16,13 +16,14 @@ from o2utui.core.errors import UserError
 from o2utui.data.cells import as_cell
 from o2utui.data.decode import opened
 from o2utui.data.images import ArrayImages, FileImages
-from o2utui.data.labels import class_key, counted, natural, some
+from o2utui.data.labels import class_key, natural, some
 from o2utui.data.listing import is_image, split_named
 from o2utui.data.tables.paths import as_unicode
 from o2utui.data.tables.workbook import write_workbook
 from o2utui.export.changes import Changes
 from o2utui.export.same_format import Written
 from o2utui.export.tree import Tree, safe_name
+from o2utui.text import counted
 
 _FULL_SIZE = 1 << 30
 
@@ -42,7 +43,7 @@ def to_folders(dataset: Dataset, changes: Changes, tree: Tree) -> Written:
     """Unlabelled images lie beside the class folders."""
     samples = list(_samples(dataset, changes))
     folders = _class_folders({sample.label for sample in samples} - {""})
-    nested = bool(dataset.val or dataset.test) or any(map(split_named, folders.values()))
+    nested = len(dataset.splits) > 1 or any(map(split_named, folders.values()))
     pictures, ids = _Pictures(tree), {}
     for sample in samples:
         folder = os.path.join(sample.split_name if nested else "", folders.get(sample.label, ""))
@@ -65,7 +66,7 @@ def to_table(dataset: Dataset, changes: Changes, tree: Tree, suffix: str) -> Wri
                 column.append(as_unicode(cell))
             if sample.split is dataset.train:
                 ids[sample.row] = name
-    if not (dataset.val or dataset.test):
+    if len(dataset.splits) == 1:
         del columns["split"]
     if not dataset.train.images:
         del columns["source_id"]
@@ -99,9 +100,8 @@ def to_npz(dataset: Dataset, changes: Changes, tree: Tree) -> Written:
 def _samples(dataset: Dataset, changes: Changes) -> Iterator[_Sample]:
     names = [*dataset.classes, ""]
     spelled = {class_key(name): name for name in names}
-    for name, split in (("train", dataset.train), ("val", dataset.val), ("test", dataset.test)):
-        for row, label in enumerate(split.labels.tolist() if split else []):
-            assert split is not None
+    for name, split in dataset.splits.items():
+        for row, label in enumerate(split.labels.tolist()):
             change = changes.get(row) if split is dataset.train else None
             if change is None:
                 yield _Sample(name, split, row, names[label])

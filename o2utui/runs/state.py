@@ -1,6 +1,5 @@
 """What a run is doing, from its folder alone: the fold of events.jsonl, and a look at the lock."""
 
-import json
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from typing import Any, Literal
 from o2utui.core.errors import UserError
 from o2utui.core.events import Data, Division, End, Epoch, Event, Plan, Step, Suspects
 from o2utui.runs.folder import RunFolder
+from o2utui.runs.tail import follow
 
 Status = Literal["starting", "running", "done", "stopped", "failed", "crashed"]
 
@@ -125,7 +125,7 @@ class EventTail:
         # A worker may end just after the log is read, or begin just before: so it is gone only
         # if the lock is free on both sides of the read.
         was_alive = self.state.status != "done" and self.run.is_alive()
-        self._read()
+        self._offset = follow(self.run.events_path, self._offset, self._apply)
         state, end = self.state, self.state.end
         state.error = None
         if end and end["status"] == "done":  # whoever holds the lock now is re-ranking
@@ -144,21 +144,8 @@ class EventTail:
             state.status, state.error = "crashed", _SILENT_DEATH
         return state
 
-    def _read(self) -> None:
-        if _size(self.run.events_path) <= self._offset:
-            return
-        with self.run.events_path.open("rb") as file:
-            file.seek(self._offset)
-            for line in file:
-                if not line.endswith(b"\n"):  # still being written
-                    break
-                self._offset += len(line)
-                try:
-                    # A power cut can leave zeros where the end of the file was.
-                    event = json.loads(line.rpartition(b"\0")[2].decode())
-                    self.state.apply(event, event["time"])
-                except (ValueError, KeyError, TypeError):
-                    continue
+    def _apply(self, event: Any) -> None:
+        self.state.apply(event, event["time"])
 
     def _last_words(self) -> str | None:
         """The end of worker.log, unless the worker went on working after it wrote that."""

@@ -17,6 +17,7 @@ import numpy as np
 from o2utui.core.dataset import UNLABELLED
 from o2utui.core.errors import UserError
 from o2utui.runs.folder import RunFolder
+from o2utui.runs.tail import follow
 
 Action = Literal["keep", "relabel", "exclude", "unsure"]
 _ACTIONS = get_args(Action)
@@ -70,18 +71,7 @@ class VerdictLog:
 
     def catch_up(self) -> None:
         """Read what any reviewer has added since the last call."""
-        if not self._path.exists():
-            return
-        with self._path.open("rb") as file:
-            file.seek(self._offset)
-            added = file.read()
-        # An unfinished last line may be a write in progress, so it is read again next time.
-        self._offset += added.rfind(b"\n") + 1
-        for line in added.splitlines():
-            try:
-                self._apply(json.loads(line))
-            except (ValueError, KeyError, TypeError):
-                continue  # torn by a crash
+        self._offset = follow(self._path, self._offset, self._apply, unfinished=True)
 
     def on(self, image_id: str, digest: str) -> Verdict | None:
         return next(reversed(self._history.get((image_id, digest), {}).values()), None)

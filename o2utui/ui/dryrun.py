@@ -10,9 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from o2utui.data import describe
-from o2utui.data.labels import counted
 from o2utui.data.origin import SourcedDataset
-from o2utui.text import printable
+from o2utui.text import counted, printable
 
 _CLASSES_SHOWN = 30
 _NAMES_SHOWN = 10

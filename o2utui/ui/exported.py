@@ -4,13 +4,12 @@ import shlex
 from collections import Counter
 from pathlib import Path
 
-from o2utui.data.labels import counted
 from o2utui.data.listing import CHANGES_FILE
 from o2utui.data.origin import Source
 from o2utui.export import Change, Exported
 from o2utui.export.changes import REVIEWER
 from o2utui.runs.options import FLAGS, flag_name
-from o2utui.text import printable
+from o2utui.text import counted, printable
 
 _CHANGES_SHOWN = 20
 

@@ -26,10 +26,6 @@ def command(verb: str, run: RunFolder) -> str:
     return printable(shlex.join(["o2u", verb, str(run.path)]))
 
 
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def percent(done: float) -> str:
     """Rounded down, so that only finished work reads 100%."""
     return f"{int(100 * done + 1e-9)}%"

@@ -6,10 +6,9 @@ from typing import Any
 from rich.table import Column, Table
 from rich.text import Text
 
-from o2utui.text import printable
-from o2utui.ui.run_status import counted, joined
+from o2utui.text import counted, printable
+from o2utui.ui.run_status import joined
 
-_FINDINGS = {"duplicate": "duplicate", "leak": "leak", "outlier": "outlier"}
 _CLASSES_SHOWN = 12
 
 
@@ -48,7 +47,7 @@ def _results(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if "findings_error" in summary:
         yield "Checks", f"failed: {summary['findings_error']}"
     elif found := summary.get("findings"):
-        counts = (counted(count, _FINDINGS[kind]) for kind, count in found.items())
+        counts = (counted(count, kind) for kind, count in found.items())
         yield "Checks", ", ".join(counts) + (" (findings.csv)" if any(found.values()) else "")
     if "wrong" in summary:
         wrong = counted(summary["wrong"], "wrong label")
@@ -76,7 +75,7 @@ def _results(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 def what_was_read(counts: Any) -> str:
     """From a Data event or a summary, which share these keys."""
-    classes = counted(len(counts["classes"]), "class", "classes")
+    classes = counted(len(counts["classes"]), "class")
     unlabelled = counts["unlabelled"] and f"{counts['unlabelled']:,} unlabelled"
     return joined(f"{counted(counts['samples'], 'image')} in {classes}", unlabelled)
 

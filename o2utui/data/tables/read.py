@@ -7,12 +7,13 @@ import numpy as np
 
 from o2utui.core.errors import UserError
 from o2utui.data.images import FileImages
-from o2utui.data.labels import LabelTexts, class_key, counted, some
+from o2utui.data.labels import LabelTexts, class_key, some
 from o2utui.data.listing import Disk, split_named
 from o2utui.data.origin import Origin, Source
 from o2utui.data.reading import Part, Reading
 from o2utui.data.tables import unlisted
 from o2utui.data.tables.rows import Rows, read_rows
+from o2utui.text import counted
 
 MISSING = "file not found"
 
