@@ -4,12 +4,13 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from o2utui.core.dataset import Dataset
 from o2utui.core.errors import UserError
 from o2utui.data.cells import as_cell, write_csv
 from o2utui.data.images import FileImages
 from o2utui.data.labels import class_key, some
 from o2utui.data.listing import CHANGES_FILE
-from o2utui.data.origin import Source, SourcedDataset
+from o2utui.data.origin import Origin, Source
 from o2utui.data.tables.rows import TABLE_SUFFIXES
 from o2utui.export import convert, same_format
 from o2utui.export.changes import REVIEWER, Change, Changes, Rules, plan_changes
@@ -59,7 +60,7 @@ def export(
     changes, warnings = plan_changes(run, ranking, dataset, rows, rules or Rules())
     warnings += _emptied(dataset, changes)
 
-    format = _conversion(dataset, format)
+    format = _conversion(dataset, origin, format)
     if format is None and origin.form == "table":
         same_format.check_table(origin, changes)
     remaining = len(dataset.train.ids) - sum(change.new is None for change in changes.values())
@@ -67,7 +68,7 @@ def export(
         return Exported(list(changes.values()), remaining, warnings, None)
     try:
         with staging(dest) as folder:
-            written = _write(dataset, changes, Tree(folder, copy), format)
+            written = _write(dataset, origin, changes, Tree(folder, copy), format)
             _write_changes(folder / CHANGES_FILE, changes, written.ids)
     except OSError as error:
         raise UserError(f"Nothing was exported to {dest}: {error}") from error
@@ -81,10 +82,8 @@ def export(
     return Exported(list(changes.values()), remaining, warnings + written.warnings, scan)
 
 
-def _conversion(dataset: SourcedDataset, format: str | None) -> str | None:
-    """None for the dataset's own form."""
-    origin = dataset.origin
-    assert origin is not None
+def _conversion(dataset: Dataset, origin: Origin, format: str | None) -> str | None:
+    """The format to convert to, or None to keep the dataset's own form."""
     if format == "folders" and dataset.train.images is None:
         raise UserError("Embeddings cannot go in class folders. Use --format npz or csv.")
     if origin.form == "benchmark":
@@ -93,9 +92,9 @@ def _conversion(dataset: SourcedDataset, format: str | None) -> str | None:
     return None if format == own and not origin.paths_need_labels else format
 
 
-def _write(dataset: SourcedDataset, changes: Changes, tree: Tree, format: str | None) -> Written:
-    origin = dataset.origin
-    assert origin is not None
+def _write(
+    dataset: Dataset, origin: Origin, changes: Changes, tree: Tree, format: str | None
+) -> Written:
     match format:
         case None:
             write = {
@@ -111,7 +110,7 @@ def _write(dataset: SourcedDataset, changes: Changes, tree: Tree, format: str | 
     return convert.to_table(dataset, changes, tree, format)
 
 
-def _emptied(dataset: SourcedDataset, changes: Changes) -> list[str]:
+def _emptied(dataset: Dataset, changes: Changes) -> list[str]:
     names = [*map(class_key, dataset.classes), ""]
     sizes = Counter(names[label] for label in dataset.train.labels.tolist())
     sizes.subtract(class_key(change.old) for change in changes.values())

@@ -1,7 +1,7 @@
 """What an export changes: the reviewers' verdicts first, then the rules that were asked for."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,7 +42,10 @@ Changes = dict[int, Change]  # by row of the train split
 def plan_changes(
     run: RunFolder, ranking: Ranking, dataset: Dataset, rows: np.ndarray, rules: Rules
 ) -> tuple[Changes, list[str]]:
-    """And warnings. Nothing is decided for an image that is not the one that was ranked."""
+    """The changes by row of the train split, and warnings about what was left as it is.
+
+    `rows` [N] is each ranking entry's row, or GONE. An image that changed since the scan stays.
+    """
     if rules.drop_flagged and rules.relabel_flagged:
         raise UserError("Give --drop-flagged or --relabel-flagged, not both.")
     findings = run.read_findings()
@@ -82,13 +85,8 @@ class _Plan:
         judged = matched(verdicts, ranking.ids, ranking.digests)
         self._verdicts = {at: v for at, v in judged if self._same[at] and v.action != "unsure"}
         applied = {(v.id, v.digest) for v in self._verdicts.values()}
-        if lost := [
-            v.id for v in verdicts if v.action != "unsure" and (v.id, v.digest) not in applied
-        ]:
-            self.warnings.append(
-                f"Not applied, as the image has changed or gone: {counted(len(lost), 'verdict')} "
-                f"({some(lost, 3)})."
-            )
+        lost = [v.id for v in verdicts if v.action != "unsure" and (v.id, v.digest) not in applied]
+        self.warnings += warning("Not applied, as the image has changed or gone", lost, "verdict")
 
     def follow_verdicts(self) -> None:
         for entry, verdict in self._verdicts.items():
@@ -157,25 +155,22 @@ class _Plan:
             self.changes[int(self._rows[entry])] = Change(self._ranking.ids[entry], old, new, cause)
 
     def _warn(self, entries: Iterable[int], what: str) -> None:
-        if ids := [self._ranking.ids[entry] for entry in entries]:
-            self.warnings.append(f"{what}: {counted(len(ids), 'image')} ({some(ids, 3)}).")
+        self.warnings += warning(what, [self._ranking.ids[entry] for entry in entries])
 
 
-def _groups(ids: list[str], findings: list[Finding]) -> Iterator[list[int]]:
+def warning(what: str, ids: list[str], noun: str = "image") -> list[str]:
+    """One line that counts `ids` and names the first few; no line if there are none."""
+    return [f"{what}: {counted(len(ids), noun)} ({some(ids, 3)})."] if ids else []
+
+
+def _groups(ids: list[str], findings: list[Finding]) -> list[list[int]]:
     """Entries that are copies of each other, or rows for one path."""
-    copies = defaultdict(list)
-    for kind, first, second, _ in findings:
-        if kind == "duplicate":
-            copies[first].append(second)
-            copies[second].append(first)
-    entries = defaultdict(list)
-    for entry, name in enumerate(ids):
-        entries[name].append(entry)
-    for start in list(entries):
-        group, waiting = [], [start]
-        while waiting:
-            name = waiting.pop()
-            group += entries.pop(name, [])
-            waiting += copies.pop(name, [])
-        if len(group) > 1:
-            yield group
+    from o2utui.findings.grouping import components  # SciPy is slow to load
+
+    last = {name: entry for entry, name in enumerate(ids)}
+    pairs = [(entry, last[name]) for entry, name in enumerate(ids) if entry != last[name]]
+    pairs += [(last[f.id], last[f.other_id]) for f in findings if f.kind == "duplicate"]
+    lowest, groups = components(np.reshape(pairs, (-1, 2)), len(ids)), defaultdict(list)
+    for entry in np.unique(pairs).tolist():
+        groups[lowest[entry]].append(entry)
+    return list(groups.values())

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -20,12 +20,12 @@ from o2utui.data.labels import class_key, natural, some
 from o2utui.data.listing import is_image, split_named
 from o2utui.data.tables.paths import as_unicode
 from o2utui.data.tables.workbook import write_workbook
-from o2utui.export.changes import Changes
+from o2utui.export.changes import Changes, warning
 from o2utui.export.same_format import Written
 from o2utui.export.tree import Tree, safe_name
-from o2utui.text import counted
 
 _FULL_SIZE = 1 << 30
+_LEFT_OUT = "Unreadable, so left out"
 
 
 class _Sample(NamedTuple):
@@ -94,7 +94,7 @@ def to_npz(dataset: Dataset, changes: Changes, tree: Tree) -> Written:
         arrays[prefix + "labels"] = np.array([numbers[sample.label] for sample in kept.values()])
         arrays[prefix + "ids"] = np.array(list(kept))
     np.savez(tree.path("dataset.npz"), allow_pickle=False, **arrays)
-    return Written("dataset.npz", warnings=_left_out(unreadable))
+    return Written("dataset.npz", warnings=warning(_LEFT_OUT, unreadable))
 
 
 def _samples(dataset: Dataset, changes: Changes) -> Iterator[_Sample]:
@@ -150,7 +150,7 @@ class _Pictures:
         return name
 
     def warnings(self) -> list[str]:
-        return _left_out(self._unreadable)
+        return warning(_LEFT_OUT, self._unreadable)
 
 
 def _underlying(sample: _Sample) -> tuple[Images, int]:
@@ -196,12 +196,6 @@ def _stacked(samples: dict[str, _Sample]) -> tuple[str, np.ndarray, list[str]]:
         stack[filled] = pixels
         filled += 1
     return "images", stack[:filled], lost
-
-
-def _left_out(ids: Sequence[str]) -> list[str]:
-    return (
-        [f"Unreadable, so left out: {counted(len(ids), 'image')} ({some(ids, 3)})."] if ids else []
-    )
 
 
 def _write_columns(path: Path, columns: dict[str, list[str]]) -> None:

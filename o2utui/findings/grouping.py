@@ -1,8 +1,9 @@
-"""From links between copies to the pairs worth showing, and the groups that share a fold."""
+"""From links between copies to the pairs worth showing, and the groups to hold out together."""
 
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.sparse import coo_array, csgraph
 
 from o2utui.core.dataset import UNLABELLED, Split
 from o2utui.findings.copies import Link, first_equal
@@ -30,7 +31,7 @@ def group(
         Finding("leak", ids[a], ids[b], score) for a, b, score in _leaks(links, original, groups)
     ]
 
-    # A fixed camera's frames can chain into one group, too large for a fold. They are a scene.
+    # A fixed camera's frames can chain into one group, too large to hold out. They are a scene.
     pictures = np.bincount(groups[original[:size] == np.arange(size)], minlength=size)
     scene = pictures[groups] > max(50, size // 100)
     return list(dict.fromkeys(findings)), np.where(scene, original[:size], groups)
@@ -41,22 +42,20 @@ def _links_to(first: np.ndarray) -> list[Link]:
     return [Link(a, b, 1.0) for a, b in zip(first[repeats].tolist(), repeats.tolist(), strict=True)]
 
 
+def components(pairs: np.ndarray, size: int) -> np.ndarray:
+    """For each of `size` entries, the lowest entry that `pairs` [P, 2] connect it with."""
+    graph = coo_array((np.ones(len(pairs)), pairs.T.astype(np.int32)), (size, size))
+    _, component = csgraph.connected_components(graph, directed=False)
+    return np.unique(component, return_index=True)[1][component]
+
+
 def _span(links: list[Link], size: int) -> tuple[list[Link], np.ndarray]:
     """The earliest links that join each group, one fewer than its members; and the groups."""
-    parent = list(range(size))
-
-    def root(entry: int) -> int:
-        while parent[entry] != entry:
-            parent[entry] = entry = parent[parent[entry]]
-        return entry
-
-    spanning = []
-    for link in links:
-        low, high = sorted((root(link.first), root(link.second)))
-        if low != high:
-            parent[high] = low
-            spanning.append(link)
-    return spanning, np.fromiter(map(root, range(size)), np.int64, size)
+    ends = np.array([link[:2] for link in links], np.int32).reshape(-1, 2)
+    pairs, earliest = np.unique(ends, axis=0, return_index=True)
+    # Each link weighs its place in the list, counted from 1 because 0 means no link.
+    forest = csgraph.minimum_spanning_tree(coo_array((earliest + 1, pairs.T), (size, size)))
+    return [links[int(place) - 1] for place in np.sort(forest.data)], components(pairs, size)
 
 
 def _leaks(links: list[Link], original: np.ndarray, groups: np.ndarray) -> Iterator[Link]:
