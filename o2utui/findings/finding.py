@@ -1,5 +1,7 @@
 """One row of findings.csv."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 
@@ -10,3 +12,13 @@ class Finding(NamedTuple):
     id: str
     other_id: str  # empty for an outlier
     score: float  # 0 to 1, higher is surer
+
+
+def entries_named(findings: Iterable[Finding], ids: list[str]) -> dict[str, list[int]]:
+    """The positions in `ids` of each id in `findings`. A table may list one path several times."""
+    named = {name for finding in findings for name in (finding.id, finding.other_id)}
+    entries = defaultdict(list)
+    for entry, name in enumerate(ids):
+        if name in named:
+            entries[name].append(entry)
+    return entries

@@ -12,9 +12,9 @@ from textual.strip import Strip
 
 from o2utui.core.dataset import UnreadableImage
 from o2utui.core.errors import UserError
+from o2utui.runs.pictures import Photo
 from o2utui.ui.review.halfblocks import half_blocks
-from o2utui.ui.review.photos import SMALLEST, Photos
-from o2utui.ui.review.queues import Photo
+from o2utui.ui.review.state import SMALLEST, Review
 
 Drawing = list[Strip] | Image.Image | str  # half-blocks, pixels for the terminal, or why neither
 _SCREENS_KEPT = 6
@@ -32,8 +32,8 @@ class Scene(NamedTuple):
 
 
 class Painter:
-    def __init__(self, app: App[Any], photos: Photos, pictures: str) -> None:
-        self._app, self._photos = app, photos
+    def __init__(self, app: App[Any], review: Review, pictures: str) -> None:
+        self._app, self._open = app, review.photo
         self._pool = ThreadPoolExecutor(2, "painter")
         self._drawings: dict[tuple[Scene, Size], Future[Drawing]] = {}  # least recent first
         self.graphics: Any = None
@@ -79,7 +79,7 @@ class Painter:
         return [Strip(line) for line in lines] if self._app.is_headless else lines
 
     def _paste_photo(self, canvas: Image.Image, scene: Scene) -> None:
-        photo = self._photos.open(scene.photos[0], _side(min(canvas.size) * scene.zoom))
+        photo = self._open(scene.photos[0], _side(min(canvas.size) * scene.zoom))
         scale = scene.zoom * min(canvas.width / photo.width, canvas.height / photo.height)
         width, height = (
             max(min(room, round(length * scale)), 1)
@@ -121,7 +121,7 @@ class Painter:
     def _readable(self, photos: tuple[Photo, ...], side: int) -> Iterator[Image.Image]:
         for photo in photos:
             with suppress(UnreadableImage):
-                yield self._photos.open(photo, side)
+                yield self._open(photo, side)
 
 
 def _side(pixels: int) -> int:

@@ -1,7 +1,7 @@
 """Which images a review goes through, and in which order."""
 
 import difflib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,14 +10,13 @@ import numpy as np
 
 from o2utui.core.errors import UserError
 from o2utui.core.ranking import Ranking
-from o2utui.findings.finding import Finding
+from o2utui.findings.finding import Finding, entries_named
+from o2utui.runs.pictures import Photo
 from o2utui.text import printable
 
 FINDINGS = {"duplicates": "duplicate", "leaks": "leak", "outliers": "outlier"}
 PAIRED = ("duplicates", "leaks")
 AUDIT_SIZE = 200
-
-Photo = int | str  # an entry of the ranking, or the id of a test or val image
 
 
 @dataclass(frozen=True)
@@ -106,13 +105,7 @@ def _class_number(name: str, classes: list[str]) -> int:
 
 def _items(findings: list[Finding], ranking: Ranking) -> list[Item]:
     """Surest first, but copies whose labels differ before all others."""
-    named = {name for finding in findings for name in (finding.id, finding.other_id)}
-    entries = defaultdict(list)
-    for entry, image_id in enumerate(ranking.ids):
-        if image_id in named:
-            entries[image_id].append(entry)
-
-    items = []
+    entries, items = entries_named(findings, ranking.ids), []
     for kind, image_id, other_id, _ in sorted(findings, key=lambda finding: -finding.score):
         entry = entries[image_id][0]
         if kind == "duplicate":

@@ -76,7 +76,7 @@ class ReviewScreen(Screen[str]):
             return
         self.review = self._opened
         gc.freeze()  # or every full collection walks the libraries and a million ids, mid-review
-        self._painter = Painter(self.app, self.review.photos, self._pictures)
+        self._painter = Painter(self.app, self.review, self._pictures)
         self._views = {v: v(self.review, self._painter) for v in (Card, Pair, Sheet, Ending)}
         await self.query_one("#opening").remove()
         await self.query_one("#views").mount_all(self._views.values())

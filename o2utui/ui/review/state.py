@@ -3,22 +3,28 @@
 import subprocess
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
+from o2utui.core.dataset import UnreadableImage
 from o2utui.core.errors import UserError
 from o2utui.core.ranking import Ranking
 from o2utui.runs import launch
 from o2utui.runs.audit import Audit, answer
 from o2utui.runs.dataset import present_source
 from o2utui.runs.folder import RunFolder
+from o2utui.runs.pictures import CHANGED, Photo, Pictures
 from o2utui.runs.verdicts import Action, Verdict, VerdictLog, add_verdicts, undo_verdicts
-from o2utui.ui.review.photos import CHANGED, Photos
 from o2utui.ui.review.queues import PAIRED, Item, Queue, Selection, build_queue
 
+SMALLEST = 256  # side to decode at
 _TYPICAL = 12
 _RECENT = 20
 
@@ -39,10 +45,26 @@ class Review:
         self.audit: Audit | None = None
         self.findings = run.read_findings()
         self.ranking = run.read_ranking()
-        self.photos = Photos(run, self.ranking, moved_to)
+        self.photos = Pictures(run, self.ranking, moved_to)
+        self.photo = lru_cache(64)(self._reduced)
+        self.aspect = self._usual_aspect()
         self._log = VerdictLog(run)
         self._typical: dict[int, list[int]] = {}
         self.select(selection)
+
+    def _reduced(self, photo: Photo, side: int) -> Image.Image:
+        """The picture at about `side` on its shorter side, or `UnreadableImage`."""
+        image = self.photos.open(photo, side)
+        return image.reduce(max(min(image.size) // side, 1))
+
+    def _usual_aspect(self) -> float:
+        """Width over height. The top suspects serve, since they are about to be shown anyway."""
+        aspects = []
+        for entry in self.ranking.order[:5].tolist():
+            with suppress(UnreadableImage):
+                width, height = self.photo(entry, SMALLEST).size
+                aspects.append(width / height)
+        return median(aspects or [1])
 
     def select(self, selection: Selection) -> None:
         if selection.queue == "audit":
@@ -79,7 +101,7 @@ class Review:
 
     @property
     def item(self) -> Item | None:
-        """None past the end of the queue."""
+        """The item on show, or None past the end of the queue."""
         return self.queue[self.position] if self.position < len(self.queue) else None
 
     def undecided(self, start: int) -> Iterator[int]:

@@ -12,10 +12,11 @@ from textual.widget import Widget
 from textual.widgets import Digits, Static
 
 from o2utui.runs.error_rate import Estimate
+from o2utui.runs.pictures import Photo
 from o2utui.ui.review import messages
 from o2utui.ui.review.painter import Painter, Scene
 from o2utui.ui.review.picture import Label, Picture, Tile
-from o2utui.ui.review.queues import Item, Photo
+from o2utui.ui.review.queues import Item
 from o2utui.ui.review.state import Review
 from o2utui.ui.theme import AMBER, BLUE, GREEN, MUTED
 
@@ -75,7 +76,7 @@ class Card(View):
     def _fit_photo(self) -> None:
         """As wide as this dataset's photos need at full height, short of crowding the choices."""
         width, height = self.size
-        wanted = round(2 * height * max(self.review.photos.aspect, 1))
+        wanted = round(2 * height * max(self.review.aspect, 1))
         beside = max(36, round(0.4 * width))
         self.photo.styles.width = (
             width if self.lens.zoom > 1 else max(min(wanted, width - beside), 1)
