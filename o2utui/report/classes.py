@@ -31,7 +31,7 @@ class ClassErrors:
 
 
 def confusion(ranking: Ranking) -> Confusion:
-    """Of all classes if they fit, and otherwise of those in the commonest confusions."""
+    """Flags by given and suggested class; if not all classes fit, the most confused ones."""
     pairs = _pairs(ranking)
     shown = set(range(len(ranking.classes)))
     if len(shown) > _MATRIX_SIDE:

@@ -7,15 +7,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from o2utui.runs.charts import finite, round_step, ticks
+
 # Okabe and Ito's colours, which readers with any kind of colour blindness can tell apart.
-BLUE, GREEN, RED, AMBER, PINK, SKY = (
-    "#0072b2",
-    "#009e73",
-    "#d55e00",
-    "#e69f00",
-    "#cc79a7",
-    "#56b4e9",
-)
+BLUE, GREEN, RED = "#0072b2", "#009e73", "#d55e00"
+AMBER, PINK, SKY = "#e69f00", "#cc79a7", "#56b4e9"
+_MOST_STEPS = 6  # on an axis
 
 
 @dataclass(frozen=True)
@@ -27,8 +24,7 @@ class Series:
 
     @cached_property
     def finite(self) -> np.ndarray:
-        points = np.asarray(self.points, float).reshape(-1, 2)
-        return points[np.isfinite(points).all(1)]
+        return finite(self.points)
 
 
 @dataclass(frozen=True)
@@ -56,8 +52,7 @@ class Chart:
 
     def ticks(self, axis: int) -> list[tuple[float, str]]:
         (low, high), style = self._limits[axis], (self.x, self.y)[axis]
-        step = _round_step(high - low, style.whole)
-        values = step * np.arange(np.ceil(low / step - 1e-9), np.floor(high / step + 1e-9) + 1) + 0
+        values = ticks(low, high, max(round_step((high - low) / _MOST_STEPS), style.whole))
         return [(float(self.place(axis, value)), style.format.format(value)) for value in values]
 
     def path(self, series: Series) -> str:
@@ -70,14 +65,8 @@ class Chart:
     def _limits(self) -> list[tuple[float, float]]:
         points = np.concatenate([series.finite for series in self.series])
         low, high = points.min(0), points.max(0)
-        step = _round_step(high[1] or 1, self.y.whole)
+        step = round_step((high[1] or 1) / _MOST_STEPS)
         return [
             self.x.limits or (low[0], max(high[0], low[0] + 1)),
             self.y.limits or (0, step * max(np.ceil(high[1] / step), 1)),
         ]
-
-
-def _round_step(extent: float, whole: bool) -> float:
-    """1, 2 or 5 times a power of ten, for at most 6 steps."""
-    steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(extent / 6))
-    return max(float(steps[steps >= extent / 6][0]), float(whole))

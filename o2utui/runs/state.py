@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal
 
@@ -98,6 +99,22 @@ class RunState:
         return self.step["phase"] if self.step else None
 
     @property
+    def phases(self) -> list[str]:
+        return self.plan["phases"] if self.plan else []
+
+    @property
+    def rates(self) -> dict[str, list[float]]:
+        """The training phases in order, with each epoch's learning rate."""
+        planned = self.plan["rates"] if self.plan else {}
+        return {phase: planned[phase] for phase in self.phases if planned.get(phase)}
+
+    @property
+    def first_epochs(self) -> dict[str, int]:
+        """How many epochs precede each training phase: all charts count epochs through the run."""
+        starts = accumulate(map(len, self.rates.values()), initial=0)
+        return dict(zip(self.rates, starts, strict=False))
+
+    @property
     def progress(self) -> float:
         return 1.0 if self.status == "done" else self.step["progress"] if self.step else 0.0
 
@@ -116,7 +133,7 @@ class EventTail:
 
     @classmethod
     def near_end(cls, run: RunFolder) -> "EventTail":
-        """For status, error, phase and progress, in a time that does not grow with the log."""
+        """A tail that reads only the log's end: enough for status, error, phase and progress."""
         return cls(run, max(_size(run.events_path) - _GLANCE_BYTES, 0))
 
     def poll(self) -> RunState:

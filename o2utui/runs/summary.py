@@ -21,12 +21,15 @@ def summarise(ranking: Ranking) -> dict[str, Any]:
         "top": suspects["top"],
         "pairs": suspects["pairs"],
     }
-    if ranking.truth is not None:
-        known = ranking.labelled & (ranking.truth != UNLABELLED)
-        if known.any():
-            wrong = (ranking.given != ranking.truth)[known]
-            summary |= detection_metrics(ranking.score[known], ranking.flagged[known], wrong)
-    return summary
+    score, flagged, wrong = known_errors(ranking)
+    return summary | (detection_metrics(score, flagged, wrong) if len(wrong) else {})
+
+
+def known_errors(ranking: Ranking) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The score, the flag and whether the label is wrong, for the labels whose truth is known."""
+    truth = np.full_like(ranking.given, UNLABELLED) if ranking.truth is None else ranking.truth
+    known = ranking.labelled & (truth != UNLABELLED)
+    return ranking.score[known], ranking.flagged[known], (ranking.given != truth)[known]
 
 
 def data_event(dataset: Dataset, labels: np.ndarray, skipped: int) -> Data:

@@ -4,9 +4,9 @@ from collections.abc import Hashable
 
 from rich.text import Text
 
+from o2utui.runs.charts import METRICS
 from o2utui.text import duration, printable
 from o2utui.ui.dashboard.bars import Bar
-from o2utui.ui.dashboard.curves import METRICS
 from o2utui.ui.dashboard.panel import Panel
 from o2utui.ui.run_status import joined, percent, status_mark, time_left
 from o2utui.ui.theme import AMBER, BACKGROUND, BLUE, FAINT, GREEN, MUTED, RED, WHITE
@@ -19,20 +19,17 @@ class HeaderLine(Panel):
 
     DEFAULT_CLASSES = ""
 
-    def line(self) -> Text:
+    def render(self) -> Text:
         raise NotImplementedError
 
     def stamp(self) -> Hashable:
-        return self.line().markup
-
-    def render(self) -> Text:
-        return self.line()
+        return self.render().markup
 
 
 class Title(HeaderLine):
     stopping = False
 
-    def line(self) -> Text:
+    def render(self) -> Text:
         state, config = self.state, self.feed.config
         seconds = self.feed.summary.get("seconds", state.seconds)
         right = Text("■ stopping", f"bold {AMBER}") if self.stopping else status_mark(state)
@@ -51,7 +48,7 @@ class Title(HeaderLine):
 
 
 class Advance(HeaderLine):
-    def line(self) -> Text:
+    def render(self) -> Text:
         state = self.state
         colour = {"done": GREEN, "stopped": AMBER}.get(state.status, BLUE if state.active else RED)
         bar = Bar(state.progress, colour, "─").text(self.size.width - 5)
@@ -59,16 +56,16 @@ class Advance(HeaderLine):
 
 
 class PhaseStrip(HeaderLine):
-    def line(self) -> Text:
-        if not self.feed.phases:
+    def render(self) -> Text:
+        if not self.state.phases:
             return Text("reading the data" if self.state.active else "", MUTED)
-        parts = [phase_mark(self, phase) for phase in self.feed.phases]
+        parts = [phase_mark(self, phase) for phase in self.state.phases]
         roomy = sum(len(part) + 3 for part in parts) <= self.size.width
         return Text(" › " if roomy else " ", FAINT).join(parts)
 
 
 class Vitals(HeaderLine):
-    def line(self) -> Text:
+    def render(self) -> Text:
         state, summary = self.state, self.feed.summary
         step = state.step if state.status == "running" else None
         readings = []  # name, value, unit

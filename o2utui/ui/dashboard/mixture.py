@@ -5,6 +5,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from o2utui.core.events import SETS, STATES, Division
+from o2utui.runs.charts import mixture
 from o2utui.runs.state import RunState
 from o2utui.ui.dashboard.bars import Bar
 from o2utui.ui.dashboard.panel import Chart, Panel
@@ -39,7 +40,7 @@ class SetSizes(_MixtureChart):
     def figure(self) -> Figure:
         latest = _latest(self.state)
         assert latest
-        first, phase = self.feed.first_epochs, latest["phase"]
+        first, phase = self.state.first_epochs, latest["phase"]
         divisions = [d for d in self.state.divisions.values() if d["phase"] == phase]
         x = [first.get(phase, 0) + division["epoch"] + 1 for division in divisions]
         counts = np.array([division["counts"] for division in divisions])
@@ -48,11 +49,11 @@ class SetSizes(_MixtureChart):
         for network, sizes in enumerate(latest["counts"]):
             legend.append([(f"net {network + 1}", MUTED)])
             for index, mark in enumerate(_HOLLOW_MARKS if network else _MARKS):
-                y, colour = counts[:, network, index], _COLOURS[index]
+                points, colour = np.c_[x, counts[:, network, index]], _COLOURS[index]
                 # The first network goes on top.
-                series.insert(0, Series(x, y, colour, mark, kind="dotted" if network else "line"))
+                series.insert(0, Series(points, colour, mark, kind="dotted" if network else "line"))
                 legend[-1].append((f"{mark} {sizes[index]:,}".ljust(len(SETS[index])), colour))
-        end = first.get(phase, 0) + len(self.feed.rates.get(phase, ()))
+        end = first.get(phase, 0) + len(self.state.rates.get(phase, ()))
         return Figure(
             series=series, x_range=(x[0], max(end, x[-1])), y_text=_thousands, legend=legend
         )
@@ -62,11 +63,10 @@ class Scatter(_MixtureChart):
     BORDER_TITLE = "DST mixture"
 
     def figure(self) -> Figure:
-        points = np.reshape(self.state.scatter, (-1, 3))
-        sets = [points[points[:, 2] == index] for index in range(len(SETS))]
+        sets = mixture(self.state)
         return Figure(
             series=[
-                Series(members[:, 0], members[:, 1], colour, mark, name, "points")
+                Series(members, colour, mark, name, "points")
                 for members, colour, mark, name in zip(sets, _COLOURS, _MARKS, SETS, strict=True)
             ],
             x_range=(0, 1),

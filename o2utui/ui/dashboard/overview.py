@@ -85,22 +85,22 @@ class Phases(Panel):
     COSTLY = True
 
     def is_relevant(self) -> bool:
-        return bool(self.feed.phases) and (self.state.active or self.state.status == "stopped")
+        return bool(self.state.phases) and (self.state.active or self.state.status == "stopped")
 
     def stamp(self) -> Hashable:
         return self.state.seen["plan"], self.state.phase, round(self.state.seconds)
 
     def get_content_height(self, *_: object) -> int:
-        return len(self.feed.phases)
+        return len(self.state.phases)
 
     def render(self) -> Table:
         table = Table.grid(padding=(0, 2), expand=True)
-        table.add_column(no_wrap=True, width=max(map(len, self.feed.phases), default=0) + 2)
+        table.add_column(no_wrap=True, width=max(map(len, self.state.phases), default=0) + 2)
         roomy = self.size.width >= 70
         table.add_column(no_wrap=True, width=max(map(len, _PURPOSES.values())) if roomy else 1)
         table.add_column(ratio=1)
         table.add_column(justify="right", style=MUTED, width=7)
-        for phase in self.feed.phases:
+        for phase in self.state.phases:
             now, done = phase == self.state.phase, self.feed.phase_done(phase)
             seconds = self.state.phase_seconds.get(phase)
             table.add_row(

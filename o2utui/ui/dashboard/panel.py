@@ -25,28 +25,9 @@ class Feed:
         # Read again each time, since a review's audit or re-rank changes a finished run's counts.
         self.summary = self.run.summary if self._tail.poll().status == "done" else {}
 
-    @property
-    def phases(self) -> list[str]:
-        return self.state.plan["phases"] if self.state.plan else []
-
-    @property
-    def rates(self) -> dict[str, list[float]]:
-        """The training phases in order, with their learning rates."""
-        planned = self.state.plan["rates"] if self.state.plan else {}
-        return {phase: planned[phase] for phase in self.phases if planned.get(phase)}
-
-    @property
-    def first_epochs(self) -> dict[str, int]:
-        """How many epochs precede each training phase: all charts count epochs through the run."""
-        first, count = {}, 0
-        for phase, rates in self.rates.items():
-            first[phase] = count
-            count += len(rates)
-        return first
-
     def phase_done(self, phase: str) -> float:
-        """0 to 1."""
-        step, phases = self.state.step, self.phases
+        """The share of the phase that is done, from 0 to 1."""
+        step, phases = self.state.step, self.state.phases
         if self.state.status == "done":
             return 1
         if not step or step["phase"] not in phases:

@@ -11,6 +11,7 @@ from textual.geometry import Size
 from textual.strip import Strip
 from textual_hires_canvas import Canvas
 
+from o2utui.runs import charts
 from o2utui.ui.theme import FAINT, LINE, MUTED
 
 _MARGIN = 6  # for the y labels; the same everywhere, so that stacked charts line up
@@ -27,8 +28,7 @@ def _short(value: float) -> str:
 
 @dataclass(frozen=True)
 class Series:
-    x: ArrayLike
-    y: ArrayLike
+    points: ArrayLike  # [N, 2]
     colour: str
     mark: str = ""  # tells it apart without colour
     name: str = ""  # in the legend
@@ -74,7 +74,7 @@ class Plot(Canvas):
         self._columns = self._width - _MARGIN - 1
         if self._rows < 2 or self._columns < 8:
             return
-        points = [_finite(series) for series in figure.series]
+        points = [charts.finite(series.points).T for series in figure.series]
         highest = max((y.max() for _, y in points if len(y)), default=0)
         self._x_range = figure.x_range[0], max(figure.x_range[1], figure.x_range[0] + 1)
         low, high = figure.y_range or (0.0, float(highest) or 1.0)
@@ -136,7 +136,8 @@ class Plot(Canvas):
                 self.set_pixels(((x, y) for y in range(self._top, floor)), "┊", LINE)
         labels = [((start + end) / 2, name) for start, end, name in figure.spans]
         if not labels:
-            ticks = _ticks(*self._x_range, most=max(self._columns // 9, 2))
+            (low, high), too_many = self._x_range, max(self._columns // 9, 2) + 1 - 1e-9
+            ticks = charts.ticks(low, high, charts.round_step((high - low) / too_many))
             whole = figure.x_label == "epoch"
             labels = [(tick, f"{tick:g}") for tick in ticks if not whole or tick == int(tick)]
             self.set_pixels(((int(self._across(x)), floor) for x, _ in labels), "┬", FAINT)
@@ -173,12 +174,6 @@ class Plot(Canvas):
             self.set_pixel(column, row, series.mark, series.colour)
 
 
-def _finite(series: Series) -> tuple[np.ndarray, np.ndarray]:
-    x, y = np.asarray(series.x, float), np.asarray(series.y, float)
-    kept = np.isfinite(x) & np.isfinite(y)
-    return x[kept], y[kept]
-
-
 def _thin(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Only the highest and lowest point in each column of dots, in order, so spikes survive."""
     columns = np.floor(2 * x)
@@ -198,11 +193,3 @@ def _scale(extent: float, rows: int) -> tuple[float, int]:
     scales = [(step, min(int((rows - _HEADROOM) * step / extent), rows - 1)) for step in steps]
     spaced = [scale for scale in scales if 1 + (rows > 4) <= scale[1] <= max(rows // 3, 4)]
     return max(spaced, key=lambda scale: round(scale[1] / scale[0] * unit, 9))
-
-
-def _ticks(low: float, high: float, most: int) -> list[float]:
-    """Round numbers in the range, at most `most` steps apart from end to end."""
-    unit = 10.0 ** math.floor(math.log10((high - low) / most))
-    step = next(unit * n for n in (1, 2, 5, 10) if (high - low) / (unit * n) < most + 1)
-    first, last = math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9)
-    return [round(n * step, 12) for n in range(first, last + 1)]
