@@ -50,7 +50,7 @@ def train(
 
 
 def load_model(path: str | Path) -> "Classifier":
-    """From a model file or the run that holds it. It needs no network."""
+    """The classifier in a model file, or in the run that holds one. It needs no network."""
     from o2utui.core.models.classifier import load
 
     path = Path(path)

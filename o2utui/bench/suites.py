@@ -50,7 +50,7 @@ def suite_named(name: str) -> Suite:
 
 
 def published(suite: str, dataset: str, backbone: str) -> Published | None:
-    """For the dataset's name, and the paper's network that is nearest to `backbone`."""
+    """The paper's figures for this dataset and its network nearest to `backbone`, if any."""
     networks = (
         _read("published.toml").get(suite, {}).get(dataset.lower().replace("cifar-", "cifar"))
     )

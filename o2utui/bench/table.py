@@ -42,23 +42,19 @@ class Report:
         lines = [f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows)]
         with replacing(markdown, "w", encoding="utf-8") as file:
             file.write("\n".join([printable(self.caption), "", *lines, ""]))
-        theirs = self.published.figures if self.published else {}
-        write_csv(
-            csv,
-            ("row", "noise", "metric", "seeds", "mean", "deviation", "published"),
-            (
-                (
-                    *cell,
-                    self.suite.metric,
-                    len(values),
-                    f"{statistics.mean(values):.5f}",
-                    f"{statistics.stdev(values):.5f}" if len(values) > 1 else "",
-                    f"{theirs[cell] / 100:.4f}" if cell in theirs else "",
-                )
-                for cell, values in self.results.items()
-            ),
-        )
+        columns = ("row", "noise", "metric", "seeds", "mean", "deviation", "published")
+        write_csv(csv, columns, map(self._record, self.results))
         return [markdown, csv]
+
+    def _record(self, cell: tuple[str, str]) -> tuple[object, ...]:
+        values, theirs = (
+            self.results[cell],
+            self.published.figures.get(cell) if self.published else None,
+        )
+        mean = f"{statistics.mean(values):.5f}"
+        deviation = f"{statistics.stdev(values):.5f}" if len(values) > 1 else ""
+        paper = "" if theirs is None else f"{theirs / 100:.4f}"
+        return *cell, self.suite.metric, len(values), mean, deviation, paper
 
     def _lines(self) -> list[list[str]]:
         theirs = self.published.figures if self.published else {}

@@ -46,7 +46,7 @@ def from_arrays(
     """
     parts = {"train": array_part(data, labels, ids, truth)}
     if test is not None:
-        parts["test"] = array_part(*test, id_prefix="test/")
+        parts["test"] = array_part(*test, split="test")
     return assemble("arrays", Reading(parts=_on_one_scale(parts)), unlabelled)
 
 
@@ -56,12 +56,12 @@ def array_part(
     ids: Any = None,
     truth: Any = None,
     *,
-    id_prefix: str = "",
+    split: str = "train",
     classes: Sequence[str] | None = None,
 ) -> Part:
     """Where `classes` is given, whole-number labels are positions in it."""
     images, embeddings = _samples(data)
-    count = len(data)
+    count, id_prefix = len(data), "" if split == "train" else f"{split}/"
     names = [f"{id_prefix}{row}" for row in range(count)] if ids is None else _texts(ids)
     part = Part(
         ids=names,
@@ -156,7 +156,7 @@ def read_npz(path: Path, source: Source, need_labels: bool = True) -> Reading:
                 npz[name] if name else None
                 for name in (labels if need_labels else None, ids, truth)
             ),
-            id_prefix="" if split == "train" else f"{split}/",
+            split=split,
             classes=classes,
         )
     reading.parts = _on_one_scale(reading.parts)

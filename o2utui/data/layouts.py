@@ -29,7 +29,7 @@ _SPLITS = ("train", "val", "test")
 
 
 def read_layout(folder: Path, source: Source, disk: Disk) -> Reading | None:
-    """None for a folder that is none of them."""
+    """Reads `folder` as a published dataset, or returns None if it has no known layout."""
     reading = _read_layout(folder, source, disk)
     if reading is not None:
         reading.origin = Origin(form="benchmark", path=folder, image_folder=folder)
@@ -74,7 +74,7 @@ def read_cifar(folder: Path, noisy: np.ndarray | None = None) -> Reading:
         labels, truth = np.concatenate([batch[f"{key}s"] for batch in batches]), None
         if split == "train" and noisy is not None:
             labels, truth = noisy, labels
-        reading.parts[split] = _numbered(split, pixels, labels, classes, truth)
+        reading.parts[split] = array_part(pixels, labels, truth=truth, split=split, classes=classes)
     return reading
 
 
@@ -110,7 +110,9 @@ def read_idx(folder: Path) -> Reading:
             if not (labels := find_idx(folder, f"{stem}-labels")):
                 raise UserError(f"{folder} lacks {stem}-labels-idx1-ubyte.gz.")
             classes = list(_FASHION) if fashion else None
-            reading.parts[split] = _numbered(split, _idx(images), _idx(labels), classes)
+            reading.parts[split] = array_part(
+                _idx(images), _idx(labels), split=split, classes=classes
+            )
     return reading
 
 
@@ -121,17 +123,6 @@ def _idx(path: Path) -> np.ndarray:
         return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape)
     except (ValueError, IndexError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise UserError(f"{path} is damaged or cut short ({error}).") from error
-
-
-def _numbered(
-    split: str,
-    pixels: np.ndarray,
-    labels: np.ndarray,
-    classes: list[str] | None,
-    truth: np.ndarray | None = None,
-) -> Part:
-    prefix = "" if split == "train" else f"{split}/"
-    return array_part(pixels, labels, truth=truth, id_prefix=prefix, classes=classes)
 
 
 def _clothing1m(root: Path, lists: Path, disk: Disk) -> Reading:

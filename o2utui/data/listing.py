@@ -39,7 +39,7 @@ def split_named(name: str) -> str | None:
 
 
 def shared_folder(paths: Sequence[str]) -> str:
-    """With its closing slash; empty if they share none. Unlike commonpath, it takes any text."""
+    """The folder above all `paths` with its slash, or "". Unlike commonpath, takes any text."""
     start = os.path.commonprefix(paths)  # noqa: RUF071
     return start[: start.rfind("/") + 1]
 

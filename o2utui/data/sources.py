@@ -188,7 +188,7 @@ def _is_text(name: str) -> bool:
 
 
 def _tables_in(folder: Path, disk: Disk) -> dict[str, list[Path]]:
-    """By name; the shards of a Parquet split count as one."""
+    """The files of each table in `folder`, by name. A Parquet split's shards are one table."""
     tables = defaultdict(list)
     for name in disk.list(str(folder)).others:
         if name.lower().endswith(TABLE_SUFFIXES):

@@ -29,7 +29,7 @@ class Entries:
         return len(self.ids)
 
     def vectors(self, entries: np.ndarray) -> np.ndarray:
-        """float32, for `entries` in ascending order. The whole table is never copied."""
+        """float32 [N, D] embeddings of `entries`, which ascend. The whole is never copied."""
         parts = zip(self._embeddings, self._by_split(entries), strict=True)
         return np.concatenate([table[rows] for table, rows in parts], dtype=np.float32)
 
@@ -43,7 +43,7 @@ class Entries:
         return self._images[split].open(index - self._starts[split], size)
 
     def digests(self, indices: Sequence[int]) -> list[bytes]:
-        """For `indices` in ascending order."""
+        """The content hash of each entry. `indices` must be in ascending order."""
         parts = zip(self._images, self._by_split(np.array(indices, int)), strict=True)
         return [digest for images, rows in parts for digest in images.digests(rows.tolist())]
 

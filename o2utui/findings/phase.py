@@ -43,7 +43,7 @@ def _search(inputs: Inputs, runtime: Runtime) -> dict[str, Any]:
 
 
 def _searchable(loaded: Loaded) -> Split:
-    """With vectors to find copies by: thumbnails stand in for embeddings."""
+    """The split with vectors to find copies by: its embeddings, or else 8 px thumbnails."""
     if loaded.pixels is None:
         return loaded.split
     parts = loaded.pixels.permute(0, 3, 1, 2).split(256)

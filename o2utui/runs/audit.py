@@ -47,7 +47,7 @@ class Audit:
         self.draws = self._sample.draws[: max(size, earlier)]
 
     def estimate(self, ranking: Ranking) -> Estimate:
-        """From the draws up to the first without a verdict: skipping one is not random."""
+        """The error rate from the draws before the first unjudged one: skipping is not random."""
         answers, judged = _answers(ranking, read_verdicts(self._run))
         answered = self.draws[np.logical_and.accumulate(judged[self.draws])]
         known = ranking.labelled.copy()

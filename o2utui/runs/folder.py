@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -28,9 +29,20 @@ _RANKING_HEADER = "rank,id,given_label,suggested_label,score,flagged,o2u_score,s
 _TEXT_FIELDS = ("ids", "classes")
 
 
+def _file(name: str) -> cached_property[Path]:
+    return cached_property(lambda run: run.path / name)
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+
+    events_path = _file("events.jsonl")
+    verdicts_path = _file("verdicts.jsonl")
+    log_path = _file("worker.log")
+    model_path = _file("model.safetensors")
+    checkpoints_path = _file("checkpoints")
+    stop_path = _file("stop")
 
     @classmethod
     def create(cls, out: Path | None, name: str, config: dict[str, Any]) -> "RunFolder":
@@ -77,30 +89,6 @@ class RunFolder:
         if (source := self.config["source"]) is None:
             raise UserError(f"{self.path} was made from arrays in memory, so it has no dataset.")
         return Source(**source)
-
-    @property
-    def events_path(self) -> Path:
-        return self.path / "events.jsonl"
-
-    @property
-    def verdicts_path(self) -> Path:
-        return self.path / "verdicts.jsonl"
-
-    @property
-    def log_path(self) -> Path:
-        return self.path / "worker.log"
-
-    @property
-    def model_path(self) -> Path:
-        return self.path / "model.safetensors"
-
-    @property
-    def checkpoints_path(self) -> Path:
-        return self.path / "checkpoints"
-
-    @property
-    def stop_path(self) -> Path:
-        return self.path / "stop"
 
     @contextmanager
     def lock(self, patience: float = 1) -> Iterator[None]:
@@ -158,7 +146,7 @@ class RunFolder:
         write_csv(self.path / "skipped.csv", ("id", "reason"), rows)
 
     def read_findings(self) -> list[Finding] | None:
-        """None where the checks did not run."""
+        """The duplicates, leaks and outliers, or None if they were not searched for."""
         if not (self.path / "findings.json").exists():
             return None
         return [Finding(*row) for row in self._read_json("findings.json")]

@@ -55,7 +55,7 @@ def undo_verdicts(run: RunFolder, keys: Sequence[str]) -> None:
 
 
 def read_verdicts(run: RunFolder) -> list[Verdict]:
-    """Those in force: for each image, the latest that was not taken back."""
+    """The verdicts in force: for each image, the latest that was not taken back."""
     return list(VerdictLog(run).newest_first())[::-1]
 
 
@@ -77,7 +77,7 @@ class VerdictLog:
         return next(reversed(self._history.get((image_id, digest), {}).values()), None)
 
     def newest_first(self) -> Iterator[Verdict]:
-        """Those in force."""
+        """The verdicts in force."""
         for key, image in reversed(self._images.items()):
             if key == next(reversed(self._history[image]), None):
                 yield self._history[image][key]

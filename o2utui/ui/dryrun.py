@@ -53,7 +53,7 @@ def print_dry_run(dataset: SourcedDataset, as_json: bool) -> None:
 
 
 def _class_table(facts: dict[str, Any], bars: bool) -> Table:
-    """Of many classes, the largest and the smallest."""
+    """Each class's size in each split. A long list keeps only the largest and the smallest."""
     sizes, names = facts["class_sizes"], facts["classes"]
     table = Table(box=box.SIMPLE, show_footer=True)
     table.add_column("class", "all", overflow="fold")

@@ -13,7 +13,7 @@ _CLASSES_SHOWN = 12
 
 
 def facts(summary: dict[str, Any]) -> Table:
-    """Of a summary, or of a Data event, which has its first few keys."""
+    """A table of headed facts, from a summary or from a Data event, which has fewer keys."""
     table = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for heading, text in _facts(summary):
         table.add_row(
@@ -74,7 +74,7 @@ def _results(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def what_was_read(counts: Any) -> str:
-    """From a Data event or a summary, which share these keys."""
+    """The numbers of images and classes as a phrase, from a Data event or a summary."""
     classes = counted(len(counts["classes"]), "class")
     unlabelled = counts["unlabelled"] and f"{counts['unlabelled']:,} unlabelled"
     return joined(f"{counted(counts['samples'], 'image')} in {classes}", unlabelled)

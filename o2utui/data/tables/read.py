@@ -65,7 +65,7 @@ def read_tables(tables: dict[str, list[Path]], source: Source, disk: Disk) -> Re
 def _add_table(
     split: str, paths: list[Path], train: Rows, reading: Reading, disk: Disk
 ) -> Rows | None:
-    """By the training table's label column, if it has one of that name."""
+    """Adds a val or test table to `reading`, by the training table's label column if it can."""
     for label_column in (train.table.names[train.label_at], None):
         try:
             rows = read_rows(paths, Source(path=str(paths[0]), label_column=label_column), disk)
@@ -102,7 +102,7 @@ def _by_split(rows: Rows, reading: Reading) -> dict[str, list[int]]:
 
 
 def _in_order(rows: Rows, chosen: list[int]) -> list[int]:
-    """By file, so that neither the order of rows nor their way of writing paths matters."""
+    """`chosen` sorted by file, so that neither row order nor the spelling of paths matters."""
     if rows.embedded:
         return chosen
     keys = {label: class_key(label) for label in set(rows.labels)}

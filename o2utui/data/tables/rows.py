@@ -37,7 +37,7 @@ def open_table(paths: Sequence[Path], maybe_header: bool = True) -> Table:
 
 @dataclass(frozen=True, kw_only=True)
 class Rows:
-    """In the table's order. Either `embedded` is set, or `rule` and `files` are."""
+    """The rows, in the table's order. Either `embedded` is set, or `rule` and `files` are."""
 
     table: Table
     path_at: int

@@ -114,7 +114,7 @@ class DelimitedTable(_TextTable):
         return self._cells[at :: len(self.names)]
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
-        """Each with the number of its first line, from 0."""
+        """The number of each record's first line, from 0, and its cells."""
         self._spanned = 1
         if self._delimiter == _SPACE:
             yield from enumerate(map(_path_and_label, self._lines))

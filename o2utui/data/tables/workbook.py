@@ -110,7 +110,7 @@ def _rows(sheet: Any) -> list[list[str]]:
 
 
 def _delete_rows(sheet: Any, numbers: list[int]) -> None:
-    """In one pass; `delete_rows` moves the whole rest of the sheet each time."""
+    """Deletes these ascending rows in one pass; `delete_rows` moves all the rest each time."""
     from openpyxl.worksheet.cell_range import CellRange
 
     if not numbers:
