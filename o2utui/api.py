@@ -18,35 +18,25 @@ if TYPE_CHECKING:
     from o2utui.core.models.classifier import Classifier, Prediction
 
 
-def scan(
-    data: Any,
-    labels: Any = None,
-    *,
-    ids: Sequence[str] | None = None,
-    truth: Any = None,
-    out: str | Path | None = None,
-    on_event: Emit | None = None,
-    **options: Unpack[Options],
-) -> Result:
+class Keywords(Options, total=False):
+    ids: Sequence[str] | None  # with arrays
+    truth: Any  # with arrays: the true labels, for metrics only
+    out: str | Path | None
+    on_event: Emit | None
+
+
+def scan(data: Any, labels: Any = None, **options: Unpack[Keywords]) -> Result:
     """Rank and flag the wrong labels of a source, or of images or [N, D] embeddings with `labels`.
 
-    `out` writes a run folder. `on_event` receives the events that the dashboard draws.
+    The keywords are the flags of `o2u scan`, and with arrays also `ids` and `truth`. `out` writes
+    a run folder. `on_event` receives the events that the dashboard draws.
     """
-    return _run("scan", data, labels, ids, truth, out, on_event, options)
+    return _run("scan", data, labels, dict(options))
 
 
-def train(
-    data: Any,
-    labels: Any = None,
-    *,
-    ids: Sequence[str] | None = None,
-    truth: Any = None,
-    out: str | Path | None = None,
-    on_event: Emit | None = None,
-    **options: Unpack[Options],
-) -> Result:
+def train(data: Any, labels: Any = None, **options: Unpack[Keywords]) -> Result:
     """As `scan`, and the result has a `model`. `data` may also be a run, whose verdicts apply."""
-    return _run("train", data, labels, ids, truth, out, on_event, options)
+    return _run("train", data, labels, dict(options))
 
 
 def load_model(path: str | Path) -> "Classifier":
@@ -83,16 +73,8 @@ def predict(
     return predictions, skipped
 
 
-def _run(
-    command: Command,
-    data: Any,
-    labels: Any,
-    ids: Sequence[str] | None,
-    truth: Any,
-    out: str | Path | None,
-    on_event: Emit | None,
-    options: Options,
-) -> Result:
+def _run(command: Command, data: Any, labels: Any, options: dict[str, Any]) -> Result:
+    ids, truth, out, on_event = (options.pop(k, None) for k in ("ids", "truth", "out", "on_event"))
     dataset = None
     if not isinstance(data, str | Path):
         if labels is None:
