@@ -228,6 +228,23 @@ def test_a_stored_stopped_run_resumes(format_1, o2u):
     )
 
 
+def test_settings_that_are_gone_are_migrated(format_1, monkeypatch):
+    monkeypatch.chdir(format_1)  # the fixture names its dataset by a relative path
+    path = format_1 / "stopped/config.json"
+    config = json.loads(path.read_text())
+    stored = config["settings"]
+    stored["dst"]["settle"] = 3
+    for stage in stored["train"], stored["dst"], stored["o2u"]["pretrain"]:
+        stage["schedule"] = "linear-tail"
+    path.write_text(json.dumps(config))
+    run = RunFolder.open(path.parent)
+    settings = RunSpec.of(run).settings
+    assert {s.schedule for s in (settings.train, settings.dst, settings.o2u.pretrain)} == {"cosine"}
+    assert resumed(run)[0].summary["samples"] == 90
+    written = json.loads(path.read_text())
+    assert written["format"] == 2 and "settle" not in written["settings"]["dst"]
+
+
 def test_a_newer_run_is_refused(format_1, o2u):
     RunFolder(format_1 / "finished").update_config(format=99)
     assert "Upgrade o2u" in o2u("status", "finished", status=2).stderr
