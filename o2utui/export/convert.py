@@ -4,27 +4,28 @@ import csv
 import io
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from o2utui.core.dataset import Dataset, Images, SomeImages, Split, UnreadableImage
 from o2utui.core.errors import UserError
 from o2utui.data.cells import as_cell
+from o2utui.data.decode import opened
 from o2utui.data.images import ArrayImages, FileImages
-from o2utui.data.labels import class_key, counted, natural, some
+from o2utui.data.labels import class_key, natural, some
 from o2utui.data.listing import is_image, split_named
 from o2utui.data.tables.paths import as_unicode
 from o2utui.data.tables.workbook import write_workbook
-from o2utui.export.changes import Changes
+from o2utui.export.changes import Changes, warning
 from o2utui.export.same_format import Written
 from o2utui.export.tree import Tree, safe_name
 
 _FULL_SIZE = 1 << 30
+_LEFT_OUT = "Unreadable, so left out"
 
 
 class _Sample(NamedTuple):
@@ -42,7 +43,7 @@ def to_folders(dataset: Dataset, changes: Changes, tree: Tree) -> Written:
     """Unlabelled images lie beside the class folders."""
     samples = list(_samples(dataset, changes))
     folders = _class_folders({sample.label for sample in samples} - {""})
-    nested = bool(dataset.val or dataset.test) or any(map(split_named, folders.values()))
+    nested = len(dataset.splits) > 1 or any(map(split_named, folders.values()))
     pictures, ids = _Pictures(tree), {}
     for sample in samples:
         folder = os.path.join(sample.split_name if nested else "", folders.get(sample.label, ""))
@@ -65,7 +66,7 @@ def to_table(dataset: Dataset, changes: Changes, tree: Tree, suffix: str) -> Wri
                 column.append(as_unicode(cell))
             if sample.split is dataset.train:
                 ids[sample.row] = name
-    if not (dataset.val or dataset.test):
+    if len(dataset.splits) == 1:
         del columns["split"]
     if not dataset.train.images:
         del columns["source_id"]
@@ -93,15 +94,14 @@ def to_npz(dataset: Dataset, changes: Changes, tree: Tree) -> Written:
         arrays[prefix + "labels"] = np.array([numbers[sample.label] for sample in kept.values()])
         arrays[prefix + "ids"] = np.array(list(kept))
     np.savez(tree.path("dataset.npz"), allow_pickle=False, **arrays)
-    return Written("dataset.npz", warnings=_left_out(unreadable))
+    return Written("dataset.npz", warnings=warning(_LEFT_OUT, unreadable))
 
 
 def _samples(dataset: Dataset, changes: Changes) -> Iterator[_Sample]:
     names = [*dataset.classes, ""]
     spelled = {class_key(name): name for name in names}
-    for name, split in (("train", dataset.train), ("val", dataset.val), ("test", dataset.test)):
-        for row, label in enumerate(split.labels.tolist() if split else []):
-            assert split is not None
+    for name, split in dataset.splits.items():
+        for row, label in enumerate(split.labels.tolist()):
             change = changes.get(row) if split is dataset.train else None
             if change is None:
                 yield _Sample(name, split, row, names[label])
@@ -150,7 +150,7 @@ class _Pictures:
         return name
 
     def warnings(self) -> list[str]:
-        return _left_out(self._unreadable)
+        return warning(_LEFT_OUT, self._unreadable)
 
 
 def _underlying(sample: _Sample) -> tuple[Images, int]:
@@ -164,7 +164,8 @@ def _underlying(sample: _Sample) -> tuple[Images, int]:
 def _encoded(images: Images, row: int) -> tuple[bytes, str]:
     if stored := getattr(images, "content", None):
         images.open(row, 1)  # raises for what is no image
-        kind = Image.open(io.BytesIO(stored(row))).format or ""
+        with opened(io.BytesIO(stored(row))) as image:
+            kind = image.format or ""
         return stored(row), ".jpg" if kind in ("JPEG", "MPO", "JPEG2000") else f".{kind.lower()}"
     content = io.BytesIO()
     images.open(row, _FULL_SIZE).save(content, "PNG")
@@ -195,12 +196,6 @@ def _stacked(samples: dict[str, _Sample]) -> tuple[str, np.ndarray, list[str]]:
         stack[filled] = pixels
         filled += 1
     return "images", stack[:filled], lost
-
-
-def _left_out(ids: Sequence[str]) -> list[str]:
-    return (
-        [f"Unreadable, so left out: {counted(len(ids), 'image')} ({some(ids, 3)})."] if ids else []
-    )
 
 
 def _write_columns(path: Path, columns: dict[str, list[str]]) -> None:

@@ -1,15 +1,16 @@
 """What a run is doing, from its folder alone: the fold of events.jsonl, and a look at the lock."""
 
-import json
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal
 
 from o2utui.core.errors import UserError
 from o2utui.core.events import Data, Division, End, Epoch, Event, Plan, Step, Suspects
 from o2utui.runs.folder import RunFolder
+from o2utui.runs.tail import follow
 
 Status = Literal["starting", "running", "done", "stopped", "failed", "crashed"]
 
@@ -98,6 +99,22 @@ class RunState:
         return self.step["phase"] if self.step else None
 
     @property
+    def phases(self) -> list[str]:
+        return self.plan["phases"] if self.plan else []
+
+    @property
+    def rates(self) -> dict[str, list[float]]:
+        """The training phases in order, with each epoch's learning rate."""
+        planned = self.plan["rates"] if self.plan else {}
+        return {phase: planned[phase] for phase in self.phases if planned.get(phase)}
+
+    @property
+    def first_epochs(self) -> dict[str, int]:
+        """How many epochs precede each training phase: all charts count epochs through the run."""
+        starts = accumulate(map(len, self.rates.values()), initial=0)
+        return dict(zip(self.rates, starts, strict=False))
+
+    @property
     def progress(self) -> float:
         return 1.0 if self.status == "done" else self.step["progress"] if self.step else 0.0
 
@@ -116,7 +133,7 @@ class EventTail:
 
     @classmethod
     def near_end(cls, run: RunFolder) -> "EventTail":
-        """For status, error, phase and progress, in a time that does not grow with the log."""
+        """A tail that reads only the log's end: enough for status, error, phase and progress."""
         return cls(run, max(_size(run.events_path) - _GLANCE_BYTES, 0))
 
     def poll(self) -> RunState:
@@ -125,7 +142,7 @@ class EventTail:
         # A worker may end just after the log is read, or begin just before: so it is gone only
         # if the lock is free on both sides of the read.
         was_alive = self.state.status != "done" and self.run.is_alive()
-        self._read()
+        self._offset = follow(self.run.events_path, self._offset, self._apply)
         state, end = self.state, self.state.end
         state.error = None
         if end and end["status"] == "done":  # whoever holds the lock now is re-ranking
@@ -144,21 +161,8 @@ class EventTail:
             state.status, state.error = "crashed", _SILENT_DEATH
         return state
 
-    def _read(self) -> None:
-        if _size(self.run.events_path) <= self._offset:
-            return
-        with self.run.events_path.open("rb") as file:
-            file.seek(self._offset)
-            for line in file:
-                if not line.endswith(b"\n"):  # still being written
-                    break
-                self._offset += len(line)
-                try:
-                    # A power cut can leave zeros where the end of the file was.
-                    event = json.loads(line.rpartition(b"\0")[2].decode())
-                    self.state.apply(event, event["time"])
-                except (ValueError, KeyError, TypeError):
-                    continue
+    def _apply(self, event: Any) -> None:
+        self.state.apply(event, event["time"])
 
     def _last_words(self) -> str | None:
         """The end of worker.log, unless the worker went on working after it wrote that."""

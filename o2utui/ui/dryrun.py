@@ -10,9 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from o2utui.data import describe
-from o2utui.data.labels import counted
 from o2utui.data.origin import SourcedDataset
-from o2utui.text import printable
+from o2utui.text import counted, printable
 
 _CLASSES_SHOWN = 30
 _NAMES_SHOWN = 10
@@ -54,7 +53,7 @@ def print_dry_run(dataset: SourcedDataset, as_json: bool) -> None:
 
 
 def _class_table(facts: dict[str, Any], bars: bool) -> Table:
-    """Of many classes, the largest and the smallest."""
+    """Each class's size in each split. A long list keeps only the largest and the smallest."""
     sizes, names = facts["class_sizes"], facts["classes"]
     table = Table(box=box.SIMPLE, show_footer=True)
     table.add_column("class", "all", overflow="fold")

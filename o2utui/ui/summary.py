@@ -6,15 +6,14 @@ from typing import Any
 from rich.table import Column, Table
 from rich.text import Text
 
-from o2utui.text import printable
-from o2utui.ui.run_status import counted, joined
+from o2utui.text import counted, printable
+from o2utui.ui.run_status import joined
 
-_FINDINGS = {"duplicate": "duplicate", "leak": "leak", "outlier": "outlier"}
 _CLASSES_SHOWN = 12
 
 
 def facts(summary: dict[str, Any]) -> Table:
-    """Of a summary, or of a Data event, which has its first few keys."""
+    """A table of headed facts, from a summary or from a Data event, which has fewer keys."""
     table = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for heading, text in _facts(summary):
         table.add_row(
@@ -48,7 +47,7 @@ def _results(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if "findings_error" in summary:
         yield "Checks", f"failed: {summary['findings_error']}"
     elif found := summary.get("findings"):
-        counts = (counted(count, _FINDINGS[kind]) for kind, count in found.items())
+        counts = (counted(count, kind) for kind, count in found.items())
         yield "Checks", ", ".join(counts) + (" (findings.csv)" if any(found.values()) else "")
     if "wrong" in summary:
         wrong = counted(summary["wrong"], "wrong label")
@@ -75,8 +74,8 @@ def _results(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def what_was_read(counts: Any) -> str:
-    """From a Data event or a summary, which share these keys."""
-    classes = counted(len(counts["classes"]), "class", "classes")
+    """The numbers of images and classes as a phrase, from a Data event or a summary."""
+    classes = counted(len(counts["classes"]), "class")
     unlabelled = counts["unlabelled"] and f"{counts['unlabelled']:,} unlabelled"
     return joined(f"{counted(counts['samples'], 'image')} in {classes}", unlabelled)
 
