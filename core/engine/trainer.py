@@ -48,6 +48,7 @@ class Trainer:
         self.show, self.validation = show, validation
         self.hardware = hardware = runtime.hardware
         self.device = hardware.device
+        self.fewest_samples = 2 * hardware.world  # in a batch: BatchNorm needs two in each process
         graphs = data.stored.is_cuda and hardware.world == 1 and hardware.dtype != torch.half
         self._run_steps = GraphRunner() if graphs and settings.model.cuda_graphs else _run_eagerly
         self._shuffler = torch.Generator()
@@ -116,7 +117,7 @@ class Trainer:
         order = self.shuffled(len(self.data) if among is None else len(among))
         order = order if among is None else among.cpu()[order]
         losses = self.zeros()
-        if len(order) < 2 * self.hardware.world:
+        if len(order) < self.fewest_samples:
             return losses
 
         def step_and_record(batch: Batch) -> None:
@@ -158,11 +159,11 @@ class Trainer:
         return (self.predictions(learners, data) == data.labels).sum().item() / len(data)
 
     def _training_batches(self, order: Tensor) -> Iterator[Batch]:
-        rank, world = self.hardware.rank, self.hardware.world
+        rank, world, fewest = self.hardware.rank, self.hardware.world, self.fewest_samples
         enough_steps = max(_SMALLEST_BATCH, len(order) // self.settings.optimiser.min_steps)
-        parts = list(order.split(max(min(self.phases[self._phase].batch, enough_steps), 2 * world)))
+        parts = list(order.split(max(min(self.phases[self._phase].batch, enough_steps), fewest)))
         # Nothing is dropped or padded: a remnant too small to share joins the batch before it.
-        if len(parts[-1]) < 2 * world:
+        if len(parts[-1]) < fewest:
             parts[-2:] = [torch.cat(parts[-2:])]
         return self.data.batches([part[rank::world] for part in parts], augment=True)
 

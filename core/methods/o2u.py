@@ -11,6 +11,7 @@ from o2utui.core.engine.learner import Learner
 from o2utui.core.engine.observations import Losses, Suspicion
 from o2utui.core.engine.schedules import Phase, cyclical_rates, stage_phase
 from o2utui.core.engine.trainer import Trainer
+from o2utui.core.errors import UserError
 from o2utui.core.methods.base import Method, Outcome, minimise
 from o2utui.core.ranking import Beliefs
 from o2utui.core.settings import Settings
@@ -41,10 +42,10 @@ def detect(trainer: Trainer) -> Outcome:
 
 def retrain(trainer: Trainer, flagged: Tensor, beliefs: Beliefs) -> list[Learner]:
     """Step 3."""
-    network = (
-        pretrain(trainer) if trainer.settings.o2u.warm_start else trainer.learner("classifier")
-    )
-    kept = (~flagged).nonzero()[:, 0]
+    kept, warm = (~flagged).nonzero()[:, 0], trainer.settings.o2u.warm_start
+    if len(kept) < trainer.fewest_samples:
+        raise UserError("Too few samples are left to train on. Flag fewer with `remove`.")
+    network = pretrain(trainer) if warm else trainer.learner("classifier")
     for _ in trainer.epochs("retrain", network, settle=trainer.settings.train.settle):
         trainer.sweep(minimise(network), among=kept)
     return [network]

@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy, one_hot
 
+from o2utui import UserError
 from o2utui.core.methods import dst
 
 EVERYONE = list(range(120))
@@ -270,3 +271,8 @@ def test_auto_retrains_on_every_sample_against_its_likely_classes(record):
         likely = torch.tensor(targets)[step.batch.index]
         assert step.update.minimises(lambda logits, to=likely: cross_entropy(logits, to))
     assert list(run.result.model.networks) == [run.sweeps("retrain")[0].learner.network]
+
+
+def test_a_retrain_with_no_samples_left_is_refused(record):
+    with pytest.raises(UserError, match="Too few samples are left"):
+        record("o2u", remove=1)
