@@ -46,7 +46,9 @@ def epoch_samples(trainer: Trainer) -> Tensor:
 
 def sharpen(targets: Tensor, temperature: float) -> Tensor:
     powers = targets ** (1 / temperature)
-    return powers / powers.sum(1, keepdim=True)
+    total = powers.sum(1, keepdim=True)
+    # At a low temperature all of a row's powers can underflow; their logarithms cannot.
+    return torch.where(total > 1e-30, powers / total, (targets.log() / temperature).softmax(1))
 
 
 def mixing_weights(trainer: Trainer) -> Tensor:

@@ -186,3 +186,10 @@ def test_dividemix_loss_and_division():
     assert loss.item() == pytest.approx(-math.log(0.8) + 25 * 0.5**2)
     losses = torch.cat([torch.linspace(0, 0.3, 80), torch.linspace(2, 3, 20)])
     assert (dividemix.clean_probability(losses) > 0.5).tolist() == [True] * 80 + [False] * 20
+
+
+def test_sharpening_survives_a_low_temperature_and_is_exact_at_the_default():
+    targets = torch.tensor([[0.4, 0.35, 0.25, 0], [0.25] * 4])
+    hard = torch.tensor([[1, 0, 0, 0], [0.25] * 4])
+    assert torch.allclose(co_training.sharpen(targets, 0.005), hard)
+    assert co_training.sharpen(targets, 0.5).equal(targets**2 / (targets**2).sum(1, keepdim=True))
