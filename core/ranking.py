@@ -63,6 +63,9 @@ class Ranking:
         doubted = self.flagged | ~self.labelled | (self.confidence[:, 0] > self.given_confidence)
         return np.where(doubted, self.alternatives[:, 0], self.given)
 
+    def given_class(self, entry: int) -> str | None:
+        return self.classes[self.given[entry]] if self.labelled[entry] else None
+
     def suspects(self) -> Suspects:
         flagged = self.order[self.flagged[self.order]]
         return list_suspects(

@@ -80,9 +80,8 @@ def rerank(case: Case, old: Ranking, share: float | None) -> Ranking:
         raise UserError("The run's saved features are gone, so it cannot be re-ranked.")
     beliefs = _weigh(case, features)
     score = auto.combine(beliefs, old.o2u_score, case.settings)
-    return _rank(
-        case, Scores(score, old.o2u_score, old.state, old.labelled), beliefs, beliefs, share
-    )
+    scores = Scores(score, old.o2u_score, old.state, old.labelled)
+    return _rank(case, scores, beliefs, beliefs, share)
 
 
 def refuse_if_changed(inputs: Inputs, labels: Labels, runtime: Runtime) -> None:
@@ -100,21 +99,13 @@ def test_samples(case: Case) -> Samples | None:
 
 
 def _trainer(case: Case, everyone: Samples, phases: dict[str, Phase]) -> Trainer:
-    inputs, trained = case.inputs, case.labels.trained
-    split = inputs.train.split
-    monitor = Monitor(
-        case.runtime.emit,
-        ids=[split.ids[i] for i in trained],
-        classes=inputs.classes,
-        given=case.labels.training[trained],
-        truth=None if split.truth is None else split.truth[trained],
-        test=test_samples(case),
-    )
+    inputs, labels, test = case.inputs, case.labels, test_samples(case)
+    monitor = Monitor(case.runtime.emit, inputs.train.split, labels, inputs.classes, test)
     return Trainer(
         settings=case.settings,
         runtime=case.runtime,
         phases=phases,
-        data=everyone.subset(torch.from_numpy(trained)),
+        data=everyone.subset(torch.from_numpy(labels.trained)),
         classes=len(inputs.classes),
         make_network=inputs.network_factory(),
         validation=inputs.held_out("val") if case.settings.settles else None,

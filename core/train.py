@@ -52,23 +52,17 @@ def evaluate(case: Case, trainer: Trainer, networks: list[Learner]) -> dict[str,
 
 def compare(plain: np.ndarray, robust: np.ndarray) -> dict[str, Any]:
     """A paired 95% interval (Agresti and Min) on the gain, from [n] whether each was right."""
-    gained, lost, count = (
-        (robust & ~plain).sum() + 0.5,
-        (plain & ~robust).sum() + 0.5,
-        len(plain) + 2,
-    )
+    gained, lost = (robust & ~plain).sum() + 0.5, (plain & ~robust).sum() + 0.5
+    count = len(plain) + 2
     centre = (gained - lost) / count
     margin = 1.96 * math.sqrt(gained + lost - (gained - lost) ** 2 / count) / count
     low, high = float(centre - margin), float(centre + margin)
+    better = "robust" if low > 0 else "plain" if high < 0 else None
     return {
         "plain": float(plain.mean()),
         "robust": float(robust.mean()),
         "difference": float(robust.mean() - plain.mean()),
         "low": low,
         "high": high,
-        "verdict": "robust training is better"
-        if low > 0
-        else "plain training is better"
-        if high < 0
-        else "no measurable gain",
+        "verdict": f"{better} training is better" if better else "no measurable gain",
     }

@@ -43,12 +43,10 @@ def scan_and_train(
         gone = "" if count == len(verdicts) else " The other images have changed or gone."
         runtime.note(f"Applied {count:,} of {len(verdicts):,} verdicts.{gone}")
 
-    networks, model = train(case, found) if trains else found.networks, None
+    networks = train(case, found) if trains else found.networks
     summary = summarise(found.ranking) | evaluate(case, found.trainer, networks)
     summary |= {"skipped": len(inputs.skipped), "model": trains} | _counts(findings, inputs)
-    if trains:
-        modules, images = [each.network for each in networks], dataset.train.images is not None
-        model = assemble(modules, dataset.classes, inputs.model, inputs.scaling, images)
+    model = assemble([each.network for each in networks], inputs) if trains else None
     return Result(found.ranking, summary, inputs.skipped, findings.rows, model)
 
 
@@ -63,10 +61,8 @@ def rank_again(
     loading = loading_phase(dataset, settings.model)
     announce(replace(settings, method="auto"), runtime, loading, train=False)
     inputs, labels = _load(dataset, settings, runtime, verdicts)
-    if not (
-        np.array_equal(inputs.train.digests, old.digests)
-        and np.array_equal(labels.given, old.given)
-    ):
+    same_images = np.array_equal(inputs.train.digests, old.digests)
+    if not (same_images and np.array_equal(labels.given, old.given)):
         raise UserError("The dataset has changed since the scan, so it cannot be re-ranked.")
     groups = run_search(inputs, runtime, settings.checks).groups
     return rerank(Case(inputs, labels, groups, settings, runtime), old, share)
@@ -75,9 +71,8 @@ def rank_again(
 def _load(
     dataset: Dataset, settings: Settings, runtime: Runtime, verdicts: list[Verdict]
 ) -> tuple[Inputs, Labels]:
-    inputs = load_inputs(
-        with_noise(dataset, settings.noise, settings.seed), settings.model, runtime
-    )
+    noisy = with_noise(dataset, settings.noise, settings.seed)
+    inputs = load_inputs(noisy, settings.model, runtime)
     split, digests = inputs.train.split, inputs.train.digests
     labels = Labels(split.labels, *trusted_labels(verdicts, split.ids, digests, dataset.classes))
     if (labels.voting != UNLABELLED).sum() < 4:

@@ -64,11 +64,8 @@ def execute(
         verdicts = read_verdicts(judged) if judged else []
         result = scan_and_train(dataset, spec.settings, runtime, verdicts, spec.command == "train")
         seconds = read_state(written).seconds if written else time.monotonic() - started
-        summary = {
-            "run": run and str(run.path),
-            **result.summary,
-            **best_and_last(state.epochs.values()),
-        }
+        summary = {"run": run and str(run.path)} | result.summary
+        summary |= best_and_last(state.epochs.values())
         summary |= {"seconds": round(seconds, 2), "notes": state.notes}
         result = replace(result, summary=summary, run=run.path if run else None)
         if written:
@@ -111,9 +108,7 @@ def _runtime(
 
     with use_hardware(settings.device, settings.model.precision) as hardware:
         emit({"type": "start", "device": str(hardware)})
-        checkpoints = Checkpoints(
-            run.checkpoints_path if run else None, emit, writes=hardware.rank == 0
-        )
+        checkpoints = Checkpoints(run.checkpoints_path if run else None, emit, hardware.rank == 0)
         yield Runtime(hardware, emit, checkpoints, stop_requested)
 
 

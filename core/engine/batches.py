@@ -6,12 +6,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
-
-from o2utui.core.engine.hardware import Hardware
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -37,20 +34,6 @@ class Samples:
     rows: Tensor  # each sample's place in `stored`, on the same device
     labels: Tensor
     prepare: Prepare
-
-    @classmethod
-    def place(
-        cls,
-        stored: Tensor,
-        rows: np.ndarray,
-        labels: np.ndarray,
-        prepare: Prepare,
-        hardware: Hardware,
-    ) -> "Samples":
-        if hardware.has_room_for(stored.nbytes):
-            stored = stored.to(hardware.device)
-        on_device = torch.tensor(labels, device=hardware.device)
-        return cls(stored, torch.tensor(rows, device=stored.device), on_device, prepare)
 
     def __len__(self) -> int:
         return len(self.labels)

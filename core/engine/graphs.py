@@ -27,9 +27,8 @@ class GraphRunner:
                     step(batch)
                     continue
                 if slot is None:
-                    slot = replace(
-                        batch, **{name: getattr(batch, name).clone() for name in _INPUTS}
-                    )
+                    copies = {name: getattr(batch, name).clone() for name in _INPUTS}
+                    slot = replace(batch, **copies)
                     graph = self._capture(step, slot)
                 for name in _INPUTS:
                     getattr(slot, name).copy_(getattr(batch, name))

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim import SGD, Adam, AdamW
 
 from o2utui.core.engine.hardware import Hardware
 from o2utui.core.settings import Optimiser
@@ -22,17 +23,12 @@ class Learner:
 
     def reset_optimiser(self) -> None:
         options: dict[str, Any] = {"weight_decay": self.settings.weight_decay, "fused": True}
-        if self.settings.name == "sgd":
-            self.optimiser: Any = torch.optim.SGD(
-                self.network.parameters(), momentum=0.9, **options
-            )
-        else:
-            kind = torch.optim.AdamW if self.settings.name == "adamw" else torch.optim.Adam
-            capturable = self.hardware.is_cuda
-            self.optimiser = kind(self.network.parameters(), capturable=capturable, **options)
+        kind = {"sgd": SGD, "adam": Adam, "adamw": AdamW}[self.settings.name]
+        options |= {"momentum": 0.9} if kind is SGD else {"capturable": self.hardware.is_cuda}
+        self.optimiser = kind(self.network.parameters(), **options)
 
-    def configure(self, **options: Any) -> None:
-        self.optimiser.param_groups[0].update(options)
+    def set_rate(self, rate: float) -> None:
+        self.optimiser.param_groups[0]["lr"] = rate
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """Float32 logits in training mode."""

@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
-from o2utui.core.dataset import UNLABELLED
+from o2utui.core.dataset import UNLABELLED, Labels, Split
 from o2utui.core.engine.batches import Samples
-from o2utui.core.engine.observations import EpochEnd, Losses, Observation, Sets, Show, Suspicion
+from o2utui.core.engine.observations import EpochEnd, Losses, Sets, Show, Suspicion
 from o2utui.core.events import SETS, STATES, Division, Emit
 from o2utui.core.metrics import precision_at
 from o2utui.core.ranking import list_suspects
@@ -19,39 +18,24 @@ _RANK_BANDS = {"top 0-5%": (0, 0.05), "top 5-20%": (0.05, 0.2), "top 20-40%": (0
 
 class Monitor:
     def __init__(
-        self,
-        emit: Emit,
-        *,
-        ids: list[str],
-        classes: list[str],
-        given: np.ndarray,
-        truth: np.ndarray | None = None,
-        test: Samples | None = None,
+        self, emit: Emit, split: Split, labels: Labels, classes: list[str], test: Samples | None
     ) -> None:
-        self.emit, self.ids, self.classes, self.given, self.test = emit, ids, classes, given, test
-        self.truth = truth
+        self.emit, self.classes, self.test = emit, classes, test
+        self.ids = [split.ids[entry] for entry in labels.trained]
+        self.given = given = labels.training[labels.trained]
+        self.truth = truth = None if split.truth is None else split.truth[labels.trained]
         self.wrong = None if truth is None else (truth != given) & (truth != UNLABELLED)
         self._details: dict[str, Any] = {}
 
     def window(self) -> Show:
         """A bare function, through which no attribute leads back here."""
+        handlers: dict[type, Any] = {Losses: self._losses, Suspicion: self._suspects}
+        handlers |= {Sets: self._division, EpochEnd: self._end_epoch}
+        return lambda seen: handlers[type(seen)](seen)
 
-        def show(observation: Observation) -> None:
-            match observation:
-                case Losses():
-                    self._losses(*observation)
-                case Suspicion():
-                    self._suspects(*observation)
-                case Sets():
-                    self._division(observation)
-                case EpochEnd():
-                    self._end_epoch(observation)
-
-        return show
-
-    def _losses(self, losses: Tensor, score: Tensor) -> None:
+    def _losses(self, seen: Losses) -> None:
         """This epoch's raw losses, to be grouped by the ranking so far."""
-        loss, order = losses.cpu().numpy(), score.argsort(descending=True).cpu().numpy()
+        loss, order = seen.losses.cpu().numpy(), seen.score.argsort(descending=True).cpu().numpy()
         if self.wrong is not None and self.wrong.any():
             groups, bands = {"clean": order[~self.wrong[order]]}, _NOISY_BANDS
             self._details["precision"] = float(self.wrong[order[: self.wrong.sum()]].mean())
@@ -66,9 +50,9 @@ class Monitor:
             if len(group)
         }
 
-    def _suspects(self, score: Tensor, predicted: Tensor) -> None:
+    def _suspects(self, seen: Suspicion) -> None:
         """The ranking so far, among the labels that the networks disagree with."""
-        scores, suggested = score.cpu().numpy(), predicted.cpu().numpy()
+        scores, suggested = seen.score.cpu().numpy(), seen.predicted.cpu().numpy()
         doubted = np.flatnonzero(suggested != self.given)
         doubted = doubted[np.argsort(-scores[doubted])]
         self.emit(list_suspects(self.ids, self.classes, doubted, self.given, suggested, scores))

@@ -37,5 +37,4 @@ class EpochEnd(NamedTuple):
     accuracy_on: Callable[[Samples], float]
 
 
-Observation = Losses | Suspicion | Sets | EpochEnd
-Show = Callable[[Observation], None]
+Show = Callable[[Losses | Suspicion | Sets | EpochEnd], None]

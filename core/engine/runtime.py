@@ -41,9 +41,6 @@ class Runtime:
     def note(self, text: str) -> None:
         self.emit({"type": "note", "text": text})
 
-    def agreed_to_stop(self) -> bool:
-        return self.hardware.once(self.stop_requested)
-
     def _report(self, done: float) -> None:
         self._reported = time.monotonic()
         seconds, gained = self._reported - self._began[0], done - self._began[1]

@@ -45,7 +45,7 @@ class Trainer:
     ) -> None:
         self.settings, self._runtime, self.phases = settings, runtime, phases
         self.data, self.classes, self.make_network = data, classes, make_network
-        self.show, self.validation = show, validation
+        self.show, self.note, self.validation = show, runtime.note, validation
         self.hardware = hardware = runtime.hardware
         self.device = hardware.device
         self.fewest_samples = 2 * hardware.world  # in a batch: BatchNorm needs two in each process
@@ -59,9 +59,6 @@ class Trainer:
         """A new network, whose initial weights follow from the seed and `name`."""
         self._reseed(name)
         return Learner(self.make_network(), self.settings.optimiser, self.hardware)
-
-    def note(self, text: str) -> None:
-        self._runtime.note(text)
 
     def zeros(self) -> Tensor:
         return torch.zeros(len(self.data), device=self.device)
@@ -93,7 +90,7 @@ class Trainer:
             self._shuffler.manual_seed(self._seed(phase, epoch))
             self._reseed(phase, epoch, self.hardware.rank)
             for learner in learners:
-                learner.configure(lr=rates[epoch])
+                learner.set_rate(rates[epoch])
             yield epoch
 
             record["epoch"] += 1
@@ -102,7 +99,7 @@ class Trainer:
                 record["validation"].append(self.accuracy(learners, self.validation))
                 if max(record["validation"]) in record["validation"][:-settle]:
                     record["epoch"] = len(rates)
-            stop = self._runtime.agreed_to_stop()
+            stop = self.hardware.once(self._runtime.stop_requested)
             due = time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS
             self._epoch_start_is_saved = stop or due or record["epoch"] == len(rates)
             if self._epoch_start_is_saved:

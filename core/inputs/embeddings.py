@@ -3,7 +3,6 @@
 import hashlib
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,11 +40,10 @@ class Embedder:
         vectors = dict(self.store.get(list(row_of)))
         missing = self.hardware.once(lambda: [r for key, r in row_of.items() if key not in vectors])
         mine = missing[self.hardware.rank :: self.hardware.world]
-        new, failed = zip(
-            *self.hardware.gather(self._embed(images, keys, mine, progress)), strict=True
-        )
-        vectors.update(chain.from_iterable(part.items() for part in new))
-        reasons = {keys[row]: reason for part in failed for row, reason in part.items()}
+        reasons: dict[bytes, str] = {}
+        for new, failed in self.hardware.gather(self._embed(images, keys, mine, progress)):
+            vectors |= new
+            reasons |= {keys[row]: reason for row, reason in failed.items()}
         blank = bytes(len(next(iter(vectors.values()), b"")))
         joined = bytearray().join(vectors.get(key, blank) for key in keys)
         embeddings = np.frombuffer(joined, np.float32).reshape(len(keys), len(blank) // 4)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from o2utui.core.dataset import UNLABELLED, Dataset, Split, split_digests
@@ -41,16 +42,19 @@ class Inputs:
 
     def samples(self, name: str, labels: np.ndarray | None = None) -> Samples:
         """Every readable entry of a split, on the device if it fits."""
-        loaded = self.splits[name]
+        loaded, hardware = self.splits[name], self.hardware
         labels = loaded.split.labels if labels is None else labels
         if loaded.pixels is not None:
-            return Samples.place(loaded.pixels, loaded.rows, labels, self._pixels(), self.hardware)
-        assert self.scaling is not None and loaded.split.embeddings is not None
-        embeddings, hardware = loaded.split.embeddings, self.hardware
-        kind = np.float16 if embeddings.dtype == np.float16 else np.float32
-        stored = read_only_tensor(np.ascontiguousarray(embeddings, kind))
-        prepare = self.scaling.on(hardware.device, hardware.dtype)
-        return Samples.place(stored, np.arange(len(labels)), labels, prepare, hardware)
+            stored, rows, prepare = loaded.pixels, loaded.rows, self._pixels()
+        else:
+            assert self.scaling is not None and loaded.split.embeddings is not None
+            kind = np.float16 if loaded.split.embeddings.dtype == np.float16 else np.float32
+            stored = read_only_tensor(np.ascontiguousarray(loaded.split.embeddings, kind))
+            rows, prepare = np.arange(len(labels)), self.scaling.on(hardware.device, hardware.dtype)
+        if hardware.has_room_for(stored.nbytes):
+            stored = stored.to(hardware.device)
+        on_device = torch.tensor(labels, device=hardware.device)
+        return Samples(stored, torch.tensor(rows, device=stored.device), on_device, prepare)
 
     def held_out(self, name: str) -> Samples | None:
         """The labelled part of "val" or "test", if there is any."""

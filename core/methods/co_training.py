@@ -21,13 +21,13 @@ def phases(settings: Settings, name: str, cost: float) -> dict[str, Phase]:
 
 
 def warm_up(trainer: Trainer) -> list[Learner]:
+    settings = trainer.settings.dst
+
     def loss(logits: Tensor, batch: Batch) -> Tensor:
-        penalty = entropy(logits) if trainer.settings.dst.confidence_penalty else 0
+        penalty = entropy(logits) if settings.confidence_penalty else 0
         return plain_loss(logits, batch) - penalty
 
-    networks = [
-        trainer.learner(f"network {number}") for number in range(trainer.settings.dst.networks)
-    ]
+    networks = [trainer.learner(f"network {number}") for number in range(settings.networks)]
     for _ in trainer.epochs("warm-up", *networks):
         among = epoch_samples(trainer)
         for network in networks:

@@ -42,20 +42,17 @@ def run(trainer: Trainer) -> Outcome:
     networks = warm_up(trainer)
     # [w_r, w_prd] of each sample for each network. Until a mixture fits, labels are trusted.
     posteriors = [torch.stack([trainer.zeros() + 1, trainer.zeros()], 1) for _ in networks]
+    pairs = list(zip(networks, posteriors, strict=True))
 
     for epoch in trainer.epochs("dst", *networks, *posteriors):
         among = epoch_samples(trainer)
-        divisions = [
-            divide(trainer, *pair, among) for pair in zip(networks, posteriors, strict=True)
-        ]
+        divisions = [divide(trainer, *pair, among) for pair in pairs]
         _show(trainer, epoch, among, divisions, posteriors)
         for network, peer, peers in zip(networks, networks[::-1], posteriors[::-1], strict=True):
             trainer.sweep(training_step(trainer, network, peer, peers), among)
 
     everything = torch.arange(len(trainer.data))
-    divisions = [
-        divide(trainer, *pair, everything) for pair in zip(networks, posteriors, strict=True)
-    ]
+    divisions = [divide(trainer, *pair, everything) for pair in pairs]
     return Outcome(
         networks=networks,
         score=suspicion(divisions, posteriors),
@@ -97,11 +94,8 @@ def refine(labels: Tensor, guess: Tensor, posteriors: Tensor, settings: DSTSetti
 def training_step(
     trainer: Trainer, network: Learner, peer: Learner, posteriors: Tensor
 ) -> TrainingStep:
-    settings, prior, weights = (
-        trainer.settings.dst,
-        class_prior(trainer),
-        mixing_weights(trainer),
-    )
+    settings = trainer.settings.dst
+    prior, weights = class_prior(trainer), mixing_weights(trainer)
 
     def step(batch: Batch) -> Tensor:
         inputs = batch.view()
@@ -109,9 +103,8 @@ def training_step(
             guess = network(inputs).softmax(1)
             if peer is not network:
                 guess = (guess + peer.predict(inputs).softmax(1)) / 2
-        targets = refine(
-            one_hot(batch.labels, trainer.classes), guess, posteriors[batch.index], settings
-        )
+        labels = one_hot(batch.labels, trainer.classes)
+        targets = refine(labels, guess, posteriors[batch.index], settings)
         targets = sharpen(targets, settings.temperature)
         if settings.mixup:
             inputs, targets = mix_up(inputs, targets, weights[batch.index[:1]])

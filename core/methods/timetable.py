@@ -19,19 +19,15 @@ def needs_evidence(settings: Settings) -> bool:
 def announce(
     settings: Settings, runtime: Runtime, loading: str | None, train: bool
 ) -> dict[str, Phase]:
-    """Tells the session of every phase, and returns the ones that train."""
+    """Tells the runtime of every phase, and returns the ones that train."""
     method = METHODS[settings.method]
-    first, last = method.phases(settings), {}
-    if train and method.retrain:
-        last["retrain"] = stage_phase(settings.train, "train")
-    if train and settings.compare:
-        last["plain"] = stage_phase(settings.train, "train")
+    first, final = method.phases(settings), stage_phase(settings.train, "train")
+    wanted = {"retrain": method.retrain, "plain": settings.compare}
+    last = {name: final for name in wanted if train and wanted[name]}
     phases = first | last
 
-    names = [loading] if loading else []
-    names += (
-        ["checks"] * settings.checks + [*first] + ["evidence"] * needs_evidence(settings) + [*last]
-    )
+    names = ([loading] if loading else []) + ["checks"] * settings.checks + [*first]
+    names += ["evidence"] * needs_evidence(settings) + [*last]
     on_heads = _HEAD_COSTS_ON_GPU if runtime.hardware.is_cuda else _HEAD_COSTS
     costs: dict[str, float] = dict(on_heads if settings.model.frozen else _NETWORK_COSTS)
     costs |= {name: phase.cost * len(phase.rates) for name, phase in phases.items()}

@@ -19,8 +19,9 @@ from o2utui.core.engine.batches import Pixels
 from o2utui.core.engine.hardware import Hardware
 from o2utui.core.errors import UserError
 from o2utui.core.files import replacing
+from o2utui.core.inputs.loading import Inputs
 from o2utui.core.inputs.pixels import Failures
-from o2utui.core.models.heads import Head, Scaling
+from o2utui.core.models.heads import Head
 from o2utui.core.settings import Model
 
 FORMAT = 1
@@ -71,23 +72,18 @@ class Classifier(nn.Module):
             file.write(safetensors.torch.save(tensors, {"o2u": json.dumps(self.card)}))
 
 
-def assemble(
-    networks: list[nn.Module],
-    classes: list[str],
-    model: Model,
-    scaling: Scaling | None,
-    images: bool,
-) -> Classifier:
+def assemble(networks: list[nn.Module], inputs: Inputs) -> Classifier:
+    model, scaling = inputs.model, inputs.scaling
     card: dict[str, Any] = {
         "format": FORMAT,
-        "classes": classes,
+        "classes": inputs.classes,
         "networks": len(networks),
         "embedding_width": scaling and len(scaling.centre),
         "hidden": model.hidden,
         "backbone": None,
     }
     backbone = None
-    if images:
+    if inputs.train.split.images is not None:
         from o2utui.core.models.backbones import create_backbone, normalisation
 
         card |= {"backbone": model.backbone, "image_size": model.image_size, "margin": model.margin}
@@ -137,14 +133,12 @@ def predict(
     for rows, logits, failures in _logits(classifier, split, hardware):
         best = logits.softmax(1).topk(2)
         answers = zip(rows, best.indices.tolist(), best.values[:, 0].tolist(), strict=True)
-        yield (
-            [
-                Prediction(split.ids[row], classes[first], confidence, classes[second])
-                for row, (first, second), confidence in answers
-                if row not in failures
-            ],
-            [(split.ids[row], reason) for row, reason in failures.items()],
-        )
+        predictions = [
+            Prediction(split.ids[row], classes[first], confidence, classes[second])
+            for row, (first, second), confidence in answers
+            if row not in failures
+        ]
+        yield predictions, [(split.ids[row], reason) for row, reason in failures.items()]
 
 
 @torch.no_grad()
@@ -166,9 +160,8 @@ def _logits(
         raise UserError("This model was trained on embeddings, so it cannot read images.")
     from o2utui.core.inputs.inference import Inference
 
-    encoder = Inference(
-        deepcopy(classifier.backbone if width else classifier), _model_of(classifier.card), hardware
-    )
+    network = deepcopy(classifier.backbone if width else classifier)
+    encoder = Inference(network, _model_of(classifier.card), hardware)
     for some, outputs, failures in encoder(split.images, rows):
         values = torch.from_numpy(outputs)
         yield some, classifier.classify(values) if width else values, failures

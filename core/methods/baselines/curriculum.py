@@ -63,9 +63,7 @@ def _draw(trainer: Trainer, subset: Tensor, stage: int) -> Tensor:
         return (subset <= stage).nonzero()[:, 0]
     parts = [(subset == level).nonzero()[:, 0] for level in range(3)]
     sizes = (len(subset) // 2, len(subset) // 4, len(subset) // 4)
-    return torch.cat(
-        [trainer.resample(part, size) for part, size in zip(parts, sizes, strict=True)]
-    )
+    return torch.cat(list(map(trainer.resample, parts, sizes)))
 
 
 def phases(settings: Settings) -> dict[str, Phase]:
