@@ -51,14 +51,11 @@ def suite_named(name: str) -> Suite:
 
 def published(suite: str, dataset: str, backbone: str) -> Published | None:
     """The paper's figures for this dataset and its network nearest to `backbone`, if any."""
-    networks = (
-        _read("published.toml").get(suite, {}).get(dataset.lower().replace("cifar-", "cifar"))
-    )
-    if not networks:
+    dataset = dataset.lower().replace("cifar-", "cifar")
+    if not (networks := _read("published.toml").get(suite, {}).get(dataset)):
         return None
-    network = (
-        "cnn9" if backbone.startswith("o2u_cnn") and "cnn9" in networks else next(iter(networks))
-    )
+    small = backbone.startswith("o2u_cnn") and "cnn9" in networks
+    network = "cnn9" if small else next(iter(networks))
     figures = {
         (row, noise): figure
         for row, values in networks[network].items()

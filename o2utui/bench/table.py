@@ -47,10 +47,8 @@ class Report:
         return [markdown, csv]
 
     def _record(self, cell: tuple[str, str]) -> tuple[object, ...]:
-        values, theirs = (
-            self.results[cell],
-            self.published.figures.get(cell) if self.published else None,
-        )
+        values = self.results[cell]
+        theirs = self.published.figures.get(cell) if self.published else None
         mean = f"{statistics.mean(values):.5f}"
         deviation = f"{statistics.stdev(values):.5f}" if len(values) > 1 else ""
         paper = "" if theirs is None else f"{theirs / 100:.4f}"

@@ -2,7 +2,6 @@
 
 from o2utui.data.arrays import from_arrays
 from o2utui.data.describe import describe
-from o2utui.data.origin import Source
 from o2utui.data.sources import locate, read_dataset, read_unlabelled
 
-__all__ = ["Source", "describe", "from_arrays", "locate", "read_dataset", "read_unlabelled"]
+__all__ = ["describe", "from_arrays", "locate", "read_dataset", "read_unlabelled"]

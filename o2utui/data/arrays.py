@@ -149,16 +149,9 @@ def read_npz(path: Path, source: Source, need_labels: bool = True) -> Reading:
             reading.origin = Origin(form="npz", path=path, path_column=data, label_column=labels)
         elif not (data and labels):
             continue
-        ids = npz.find(["ids"], split)
-        reading.parts[split] = array_part(
-            npz.samples(data),
-            *(
-                npz[name] if name else None
-                for name in (labels if need_labels else None, ids, truth)
-            ),
-            split=split,
-            classes=classes,
-        )
+        names = labels if need_labels else None, npz.find(["ids"], split), truth
+        arrays = (npz[name] if name else None for name in names)
+        reading.parts[split] = array_part(npz.samples(data), *arrays, split=split, classes=classes)
     reading.parts = _on_one_scale(reading.parts)
     return reading
 
@@ -233,11 +226,8 @@ def _labels(values: Any, classes: Sequence[str] | None) -> LabelTexts:
     except ValueError:
         raise UserError("Each sample needs exactly one label.") from None
     if array.ndim == 2 and array.shape[1] > 1:
-        if (
-            array.dtype.kind not in "biuf"
-            or not np.isin(array, (0, 1)).all()
-            or array.sum(1).max() > 1
-        ):
+        binary = array.dtype.kind in "biuf" and np.isin(array, (0, 1)).all()
+        if not binary or array.sum(1).max() > 1:
             raise UserError(
                 f"The labels have shape {array.shape} and are not one-hot: give one each."
             )

@@ -55,10 +55,8 @@ def commonest(spellings: Counter[str]) -> str:
 def natural(name: str) -> tuple[list[str | tuple[int, str]], str]:
     """A sort key that puts 2 before 10."""
     pieces = re.split("([0-9]+)", name.casefold())
-    return [
-        (len(piece.lstrip("0")), piece.lstrip("0")) if at % 2 else piece
-        for at, piece in enumerate(pieces)
-    ], name
+    pieces[1::2] = [(len(digits.lstrip("0")), digits.lstrip("0")) for digits in pieces[1::2]]
+    return pieces, name
 
 
 def some(names: Iterable[str], most: int = 8) -> str:

@@ -41,9 +41,8 @@ def _read_layout(folder: Path, source: Source, disk: Disk) -> Reading | None:
         if source.label_column and (folder / name).exists():
             return read_cifar_n(folder / name, folder / CIFAR_FOLDERS[classes], source)
     for place in (folder, *(folder / name for name in CIFAR_FOLDERS.values())):
-        if (place / "batches.meta").exists() or all(
-            (place / n).is_file() for n in ("meta", "train")
-        ):
+        is_cifar100 = (place / "meta").is_file() and (place / "train").is_file()
+        if is_cifar100 or (place / "batches.meta").exists():
             return read_cifar(place)
     for place in (folder, folder / "raw"):
         if find_idx(place, "train-images"):
@@ -109,10 +108,9 @@ def read_idx(folder: Path) -> Reading:
         if images := find_idx(folder, f"{stem}-images"):
             if not (labels := find_idx(folder, f"{stem}-labels")):
                 raise UserError(f"{folder} lacks {stem}-labels-idx1-ubyte.gz.")
-            classes = list(_FASHION) if fashion else None
-            reading.parts[split] = array_part(
-                _idx(images), _idx(labels), split=split, classes=classes
-            )
+            names = _FASHION if fashion else None
+            part = array_part(_idx(images), _idx(labels), split=split, classes=names)
+            reading.parts[split] = part
     return reading
 
 
@@ -133,10 +131,7 @@ def _clothing1m(root: Path, lists: Path, disk: Disk) -> Reading:
 
     names = {str(at): name for at, name in enumerate(lines("category_names_eng.txt"))}
     given = {
-        kind: {
-            path: label
-            for path, _, label in (line.rpartition(" ") for line in lines(f"{kind}_label_kv.txt"))
-        }
+        kind: dict(line.rpartition(" ")[::2] for line in lines(f"{kind}_label_kv.txt"))
         for kind in ("noisy", "clean")
     }
     reading = Reading(notes=["Read as Clothing1M: noisy training labels, clean val and test."])
@@ -179,9 +174,8 @@ def _mini_imagenet_tables(folder: Path, disk: Disk) -> Reading | None:
 def _mini_imagenet_pickles(folder: Path) -> Reading:
     pixels, ids, labels = [], [], []
     for split in _SPLITS:
-        content = load_arrays(
-            folder / f"mini-imagenet-cache-{split}.pkl", "image_data", "class_dict"
-        )
+        path = folder / f"mini-imagenet-cache-{split}.pkl"
+        content = load_arrays(path, "image_data", "class_dict")
         for label, rows in content["class_dict"].items():
             pixels += [content["image_data"][row] for row in sorted(rows)]
             ids += [f"{split}/{row}" for row in sorted(rows)]

@@ -30,9 +30,8 @@ _OTHERS = {
 
 class _ArraysOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        allowed = (
-            _NUMPY.get(name) if module.split(".")[0] == "numpy" else _OTHERS.get((module, name))
-        )
+        from_numpy = module.split(".")[0] == "numpy"
+        allowed = _NUMPY.get(name) if from_numpy else _OTHERS.get((module, name))
         if allowed is None:
             raise pickle.UnpicklingError(f"it asks for {module}.{name}, and o2u loads only arrays")
         return allowed

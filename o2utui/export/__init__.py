@@ -12,9 +12,9 @@ from o2utui.data.labels import class_key, some
 from o2utui.data.listing import CHANGES_FILE
 from o2utui.data.origin import Origin, Source
 from o2utui.data.tables.rows import TABLE_SUFFIXES
-from o2utui.export import convert, same_format
+from o2utui.export import convert
 from o2utui.export.changes import REVIEWER, Change, Changes, Rules, plan_changes
-from o2utui.export.same_format import Written
+from o2utui.export.same_format import Written, check_table, write_folders, write_npz, write_table
 from o2utui.export.tree import Tree, check_destination, staging
 from o2utui.runs.dataset import open_dataset, present_source
 from o2utui.runs.folder import RunFolder
@@ -22,6 +22,7 @@ from o2utui.runs.folder import RunFolder
 __all__ = ["FORMATS", "Change", "Exported", "Rules", "export"]
 
 FORMATS = ("folders", "csv", "tsv", "jsonl", "parquet", "xlsx", "npz")
+_OWN_FORMS = {"folders": write_folders, "table": write_table, "npz": write_npz}
 _CHANGES_HEADER = ("id", "action", "old_label", "new_label", "by", "rule", "new_id")
 
 
@@ -62,7 +63,7 @@ def export(
 
     format = _conversion(dataset, origin, format)
     if format is None and origin.form == "table":
-        same_format.check_table(origin, changes)
+        check_table(origin, changes)
     remaining = len(dataset.train.ids) - sum(change.new is None for change in changes.values())
     if dry_run:
         return Exported(list(changes.values()), remaining, warnings, None)
@@ -95,18 +96,12 @@ def _conversion(dataset: Dataset, origin: Origin, format: str | None) -> str | N
 def _write(
     dataset: Dataset, origin: Origin, changes: Changes, tree: Tree, format: str | None
 ) -> Written:
-    match format:
-        case None:
-            write = {
-                "folders": same_format.write_folders,
-                "table": same_format.write_table,
-                "npz": same_format.write_npz,
-            }[origin.form]
-            return write(dataset, origin, changes, tree)
-        case "folders":
-            return convert.to_folders(dataset, changes, tree)
-        case "npz":
-            return convert.to_npz(dataset, changes, tree)
+    if format is None:
+        return _OWN_FORMS[origin.form](dataset, origin, changes, tree)
+    if format == "folders":
+        return convert.to_folders(dataset, changes, tree)
+    if format == "npz":
+        return convert.to_npz(dataset, changes, tree)
     return convert.to_table(dataset, changes, tree, format)
 
 

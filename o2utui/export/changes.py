@@ -91,7 +91,8 @@ class _Plan:
     def follow_verdicts(self) -> None:
         for entry, verdict in self._verdicts.items():
             # Keeping changes nothing, except on a second row that gives the image another label.
-            if verdict.action != "keep" or verdict.trusted not in (None, self._given(entry)):
+            given = self._ranking.given_class(entry)
+            if verdict.action != "keep" or verdict.trusted not in (None, given):
                 self._change(entry, verdict.trusted, REVIEWER)
 
     def drop_found(self, findings: list[Finding], kind: str) -> None:
@@ -118,16 +119,10 @@ class _Plan:
 
     def drop_duplicates(self, findings: list[Finding]) -> None:
         """Of each group, keep the one that a reviewer vouched for, or else the least suspect."""
-        ranking = self._ranking
-        for group in _groups(ranking.ids, findings):
+        labelled, score = self._ranking.labelled, self._ranking.score
+        for group in _groups(self._ranking.ids, findings):
             copies = [entry for entry in group if self._stays(entry)]
-            copies.sort(
-                key=lambda at: (
-                    at not in self._verdicts,
-                    not ranking.labelled[at],
-                    ranking.score[at],
-                )
-            )
+            copies.sort(key=lambda at: (at not in self._verdicts, not labelled[at], score[at]))
             for entry in copies[1:]:
                 if not self._spared(entry, "duplicate"):
                     self._change(entry, None, "--drop-duplicates")
@@ -140,10 +135,6 @@ class _Plan:
     def _stays(self, entry: int) -> bool:
         change = self.changes.get(int(self._rows[entry]))
         return bool(self._same[entry]) and (change is None or change.new is not None)
-
-    def _given(self, entry: int) -> str | None:
-        given = self._ranking.given[entry]
-        return None if given == UNLABELLED else self._ranking.classes[given]
 
     def _label(self, entry: int) -> str:
         label = self._dataset.train.labels[self._rows[entry]]

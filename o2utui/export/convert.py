@@ -52,7 +52,7 @@ def to_folders(dataset: Dataset, changes: Changes, tree: Tree) -> Written:
             ids[sample.row] = name
     renamed = [f"{label} as {folder}" for label, folder in folders.items() if label != folder]
     warnings = [f"Not possible as folder names, so written: {some(renamed)}."] if renamed else []
-    return Written("", ids, warnings + pictures.warnings())
+    return Written("", ids, warnings + warning(_LEFT_OUT, pictures.unreadable))
 
 
 def to_table(dataset: Dataset, changes: Changes, tree: Tree, suffix: str) -> Written:
@@ -72,7 +72,7 @@ def to_table(dataset: Dataset, changes: Changes, tree: Tree, suffix: str) -> Wri
         del columns["source_id"]
         columns = {"id": columns.pop("path"), **columns}
     _write_columns(tree.path(f"labels.{suffix}"), columns)
-    return Written(f"labels.{suffix}", ids, pictures.warnings())
+    return Written(f"labels.{suffix}", ids, warning(_LEFT_OUT, pictures.unreadable))
 
 
 def to_npz(dataset: Dataset, changes: Changes, tree: Tree) -> Written:
@@ -127,7 +127,7 @@ class _Pictures:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._placed: dict[tuple[str, str], str] = {}
-        self._unreadable: list[str] = []
+        self.unreadable: list[str] = []
 
     def put(self, sample: _Sample, folder: str) -> str | None:
         """Its name in the export; None if there is nothing to write."""
@@ -142,15 +142,12 @@ class _Pictures:
         try:
             content, suffix = _encoded(images, row)
         except UnreadableImage:
-            self._unreadable.append(sample.id)
+            self.unreadable.append(sample.id)
             return None
         stem = safe_name(os.path.splitext(sample.id)[0] if is_image(sample.id) else sample.id)
         name = self._tree.claim(os.path.join(folder, stem + suffix))
         self._tree.path(name).write_bytes(content)
         return name
-
-    def warnings(self) -> list[str]:
-        return warning(_LEFT_OUT, self._unreadable)
 
 
 def _underlying(sample: _Sample) -> tuple[Images, int]:

@@ -61,12 +61,10 @@ def write_table(dataset: Dataset, origin: Origin, changes: Changes, tree: Tree) 
 
     assert origin.rows is not None
     table = open_table(origin.tables, origin.has_header)
-    path_at, label_at = (
-        table.names.index(n or "") for n in (origin.path_column, origin.label_column)
-    )
-    spelled = {
-        k: commonest(n) for k, n in LabelTexts.of(table.column(label_at)).spellings().items()
-    }
+    path_at = table.names.index(origin.path_column or "")
+    label_at = table.names.index(origin.label_column or "")
+    spellings = LabelTexts.of(table.column(label_at)).spellings()
+    spelled = {key: commonest(found) for key, found in spellings.items()}
     labels, gone, added = {}, set(), []
     for row, change in changes.items():
         at = int(origin.rows[row])

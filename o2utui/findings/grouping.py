@@ -27,9 +27,8 @@ def group(
     shown = [link for link in spanning if ids[link.first] != ids[link.second] or conflicts(link)]
     shown.sort(key=lambda link: not conflicts(link))
     findings = [Finding("duplicate", ids[a], ids[b], score) for a, b, score in shown]
-    findings += [
-        Finding("leak", ids[a], ids[b], score) for a, b, score in _leaks(links, original, groups)
-    ]
+    leaks = _leaks(links, original, groups)
+    findings += [Finding("leak", ids[a], ids[b], score) for a, b, score in leaks]
 
     # A fixed camera's frames can chain into one group, too large to hold out. They are a scene.
     pictures = np.bincount(groups[original[:size] == np.arange(size)], minlength=size)

@@ -25,21 +25,17 @@ def write_report(run: RunFolder, path: Path, moved_to: Path | None = None) -> li
     _check_replaceable(path)
     ranking, state, config = run.read_ranking(), read_state(run), run.config
     gallery = Gallery(run, ranking, moved_to)
-    page = (
-        _templates()
-        .get_template("report.html")
-        .render(
-            config=config,
-            date=time.strftime("%d %B %Y", time.localtime(config["created"])).lstrip("0"),
-            summary=run.summary,
-            state=state,
-            suspects=gallery.suspects(),
-            findings=gallery.findings(run.read_findings()),
-            no_pictures=gallery.no_pictures,
-            confusion=confusion(ranking),
-            classes=class_errors(ranking),
-            charts=charts(state, ranking),
-        )
+    page = _template().render(
+        config=config,
+        date=time.strftime("%d %B %Y", time.localtime(config["created"])).lstrip("0"),
+        summary=run.summary,
+        state=state,
+        suspects=gallery.suspects(),
+        findings=gallery.findings(run.read_findings()),
+        no_pictures=gallery.no_pictures,
+        confusion=confusion(ranking),
+        classes=class_errors(ranking),
+        charts=charts(state, ranking),
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path, "w", encoding="utf-8", errors="backslashreplace") as file:
@@ -58,7 +54,7 @@ def _check_replaceable(path: Path) -> None:
         raise UserError(f"{path} exists and is not an o2u report, so it stays. Choose another -o.")
 
 
-def _templates() -> jinja2.Environment:
+def _template() -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "templates"),
         autoescape=True,
@@ -73,4 +69,4 @@ def _templates() -> jinja2.Environment:
         "without_folders": lambda text: _FOLDERS.sub("…/", text),
         "relative": lambda name: f"…/{path.name}" if (path := PureWindowsPath(name)).root else name,
     }
-    return templates
+    return templates.get_template("report.html")

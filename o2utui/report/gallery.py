@@ -44,15 +44,14 @@ class Gallery:
         self._ranking, self._verdicts = ranking, VerdictLog(run)
         self._run, self._moved_to = run, moved_to
         self._pictures: Pictures | None = None
-        self.no_pictures: str | None = (
-            "No pictures: the dataset has moved or changed since the scan."
-        )
+        self.no_pictures: str | None
         self.warnings: list[str] = []
         try:
             self._pictures = pictures = Pictures(run, ranking, moved_to)
         except UserError as error:
             if moved_to is not None:
                 raise
+            self.no_pictures = "No pictures: the dataset has moved or changed since the scan."
             self.warnings = [str(error), "The report has no pictures."]
         else:
             self.no_pictures = pictures.absent
@@ -105,7 +104,7 @@ class Gallery:
         ranking = self._ranking
         return Card(
             id=ranking.ids[entry],
-            label=ranking.classes[ranking.given[entry]] if ranking.labelled[entry] else None,
+            label=ranking.given_class(entry),
             picture=self._picture(entry),
             suggested=ranking.classes[ranking.alternatives[entry, 0]],
             confidence=float(ranking.confidence[entry, 0]),

@@ -67,9 +67,7 @@ class Audit:
 
 
 def _fingerprint(ranking: Ranking) -> int:
-    return zlib.crc32(
-        ranking.given.astype(np.int64).tobytes(), zlib.crc32(ranking.digests.tobytes())
-    )
+    return zlib.crc32(ranking.digests.tobytes() + ranking.given.astype(np.int64).tobytes())
 
 
 def _saved_sample(run: RunFolder, ranking: Ranking) -> Sample | None:

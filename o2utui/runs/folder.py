@@ -182,9 +182,8 @@ def _claim(path: Path) -> bool:
 def is_run(path: Path) -> bool:
     """A dataset may hold a config.json of its own, so look inside."""
     try:
-        return {"format", "command", "settings"} <= set(
-            json.loads((path / "config.json").read_bytes())
-        )
+        keys = set(json.loads((path / "config.json").read_bytes()))
+        return {"format", "command", "settings"} <= keys
     except (OSError, ValueError, TypeError):
         return False
 

@@ -50,10 +50,8 @@ def resolve(
         parse_noise(settings.noise)
     if settings.method.startswith("coteaching") and settings.remove is None:
         raise UserError("Co-teaching must be told the noise rate: add --remove FRACTION.")
-    if (
-        settings.method in ("auto", "dst", "dividemix")
-        and settings.dst.warmup >= settings.dst.epochs
-    ):
+    warms_up = settings.method in ("auto", "dst", "dividemix")
+    if warms_up and settings.dst.warmup >= settings.dst.epochs:
         raise UserError("dst.epochs includes the warm-up, so it must be above dst.warmup.")
     return settings
 

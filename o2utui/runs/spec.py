@@ -73,9 +73,8 @@ class RunSpec:
     @classmethod
     def of(cls, run: RunFolder) -> "RunSpec":
         config = run.config
-        return cls(
-            config["command"], config["source"] and run.source, from_dict(config["settings"])
-        )
+        source = config["source"] and run.source
+        return cls(config["command"], source, from_dict(config["settings"]))
 
     @contextmanager
     def new_run(self, out: Path | None) -> Iterator[RunFolder]:
@@ -95,12 +94,13 @@ class RunSpec:
         if out is not None and not is_first_process():
             return RunFolder(out)
         name = Path(self.source.path).stem if self.source else "arrays"
+        installed = (each for n in _LIBRARIES for each in metadata.distributions(name=n))
         config = {
             "command": self.command,
             "name": name,
             "source": self.source and asdict(self.source),
             "settings": asdict(self.settings),
-            "versions": {each.name: each.version for each in _installed()},
+            "versions": {each.name: each.version for each in installed},
         }
         run = RunFolder.create(out, name, config)
         if self.parent and self.parent.verdicts_path.exists():
@@ -114,7 +114,3 @@ def process_count() -> int:
 
 def is_first_process() -> bool:
     return process_count() == 1 or os.environ["RANK"] == "0"
-
-
-def _installed() -> list[metadata.Distribution]:
-    return [found for name in _LIBRARIES for found in metadata.distributions(name=name)]

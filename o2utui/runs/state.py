@@ -142,9 +142,9 @@ class EventTail:
         # A worker may end just after the log is read, or begin just before: so it is gone only
         # if the lock is free on both sides of the read.
         was_alive = self.state.status != "done" and self.run.is_alive()
-        self._offset = follow(self.run.events_path, self._offset, self._apply)
-        state, end = self.state, self.state.end
-        state.error = None
+        state, log = self.state, self.run.events_path
+        self._offset = follow(log, self._offset, lambda event: state.apply(event, event["time"]))
+        end, state.error = state.end, None
         if end and end["status"] == "done":  # whoever holds the lock now is re-ranking
             state.status = "done"
         elif was_alive or self.run.is_alive():
@@ -160,9 +160,6 @@ class EventTail:
         else:
             state.status, state.error = "crashed", _SILENT_DEATH
         return state
-
-    def _apply(self, event: Any) -> None:
-        self.state.apply(event, event["time"])
 
     def _last_words(self) -> str | None:
         """The end of worker.log, unless the worker went on working after it wrote that."""
