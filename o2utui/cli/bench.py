@@ -3,7 +3,7 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -11,22 +11,18 @@ from o2utui.cli import flags
 from o2utui.core.errors import Stopped, UserError
 
 
+def _option(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help)
+
+
 def bench(
-    data: Annotated[
-        str | None, Argument(metavar="[DATA]", help="Without it, list the suites.")
-    ] = None,
-    suite: Annotated[str | None, Option(metavar="NAME", help="One of the papers' tables.")] = None,
-    methods: Annotated[
-        str | None, Option(metavar="LIST", help="The rows, as in ce,o2u,dst.")
-    ] = None,
-    noise: Annotated[
-        str | None, Option(metavar="LIST", help="The columns, as in sym:0.2,none.")
-    ] = None,
-    metric: Annotated[str | None, Option(metavar="KEY", help="Default: precision_at_k.")] = None,
+    data: Annotated[str | None, Argument(metavar="[DATA]", help="Omit to list the suites.")] = None,
+    suite: Annotated[str | None, _option("NAME", "One of the papers' tables.")] = None,
+    methods: Annotated[str | None, _option("LIST", "The rows, as in ce,o2u,dst.")] = None,
+    noise: Annotated[str | None, _option("LIST", "The columns, as in sym:0.2,none.")] = None,
+    metric: Annotated[str | None, _option("KEY", "Default: precision_at_k.")] = None,
     seeds: Annotated[int, Option(min=1, metavar="N", help="Runs of each cell.")] = 3,
-    out: Annotated[Path, Option(metavar="FOLDER", help="Finished cells here are reused.")] = Path(
-        "o2u-bench"
-    ),
+    out: Annotated[Path, _option("FOLDER", "Finished cells here are reused.")] = Path("o2u-bench"),
     label_column: Annotated[str | None, flags.declared("label_column")] = None,
     path_column: Annotated[str | None, flags.declared("path_column")] = None,
     truth_column: Annotated[str | None, flags.declared("truth_column")] = None,
@@ -84,14 +80,9 @@ def bench(
     except (Stopped, KeyboardInterrupt):
         print("Stopped. The same command goes on from here.", file=sys.stderr)
         raise Exit(1) from None
-    facts = [
-        f"{len(dataset.train.ids):,} images of {dataset.name}",
-        f"preset {preset}",
-        *(overrides or ()),
-    ]
-    scale = ", ".join([*facts, f"mean ± deviation of {seeds} seeds" if seeds > 1 else "one seed"])
-    report = Report(
-        chosen, results, scale, published(chosen.name, dataset.name, base.settings.model.backbone)
-    )
+    facts = [f"{len(dataset.train.ids):,} images of {dataset.name}", f"preset {preset}"]
+    facts += [*(overrides or ()), f"mean ± deviation of {seeds} seeds" if seeds > 1 else "one seed"]
+    theirs = published(chosen.name, dataset.name, base.settings.model.backbone)
+    report = Report(chosen, results, ", ".join(facts), theirs)
     Console(width=None if sys.stdout.isatty() else 160).print(report.terminal())
     print("Written:", *report.write(out))

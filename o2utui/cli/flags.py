@@ -1,5 +1,6 @@
 """The flags that several commands share. Those that the API has too are in runs/options.py."""
 
+from functools import partial
 from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,13 +23,9 @@ def declared(keyword: str) -> Any:
 def parameters(panel: str) -> list[Parameter]:
     """The options in one panel of --help, for a command's signature."""
     hints: Any = Annotated
+    parameter = partial(Parameter, kind=Parameter.POSITIONAL_OR_KEYWORD, default=None)
     return [
-        Parameter(
-            keyword,
-            Parameter.POSITIONAL_OR_KEYWORD,
-            default=None,
-            annotation=hints[flag.typed | None, declared(keyword)],
-        )
+        parameter(keyword, annotation=hints[flag.typed | None, declared(keyword)])
         for keyword, flag in FLAGS.items()
         if flag.panel == panel
     ]

@@ -24,9 +24,9 @@ def watch(
 
     shown = RunFolder.open(run) if run else None
     if on_terminal():
-        from o2utui.ui import dashboard
+        from o2utui.ui.dashboard import app
 
-        if shown := dashboard.watch(shown):
+        if shown := app.watch(shown):
             plain.print_status(shown)
     elif shown:
         plain.follow(shown)

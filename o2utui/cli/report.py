@@ -9,7 +9,7 @@ from o2utui.cli import flags
 
 
 def report(
-    run: Annotated[Path | None, typer.Argument(help="A run folder. Default: the newest.")] = None,
+    run: flags.RunPath = None,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Default: report.html in the run."),

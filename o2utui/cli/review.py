@@ -2,7 +2,6 @@
 
 import os
 import sys
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -13,7 +12,7 @@ _Queue = Literal["suspects", "unlabelled", "duplicates", "leaks", "outliers"]
 
 
 def review(
-    run: Annotated[Path | None, typer.Argument(help="A run folder. Default: the newest.")] = None,
+    run: flags.RunPath = None,
     audit: Annotated[
         int | None,
         typer.Option(
@@ -58,9 +57,9 @@ def review(
     if pictures != "half-blocks":
         import textual_image.widget  # noqa: F401  asks the terminal, which it cannot once the app runs
 
-    from o2utui.ui.review import ReviewApp
     from o2utui.ui.review.messages import closing
     from o2utui.ui.review.queues import Selection
+    from o2utui.ui.review.screen import ReviewApp
     from o2utui.ui.review.state import Review
 
     selection = Selection("audit", size=audit) if audit else Selection(queue, *(pair or [given]))

@@ -10,17 +10,14 @@ from typer import Argument
 from o2utui.cli import flags
 from o2utui.runs.options import FLAGS
 
+_DATA_HELP = "Class folders, a table, an .npz or a benchmark's name."
+
 
 def _starter(command: Literal["scan", "train"], metavar: str, summary: str) -> Callable[..., None]:
     """The two commands differ only in what the worker does after the scan."""
 
     def start(
-        data: Annotated[
-            str,
-            Argument(
-                metavar=metavar, help="Class folders, a table, an .npz or a benchmark's name."
-            ),
-        ],
+        data: Annotated[str, Argument(metavar=metavar, help=_DATA_HELP)],
         dry_run: flags.DryRun = False,
         out: flags.Out = None,
         as_json: flags.Json = False,

@@ -39,6 +39,7 @@ def begin(spec: RunSpec, out: Path | None, manner: Manner) -> None:
 
 def attend(spec: RunSpec, run: RunFolder, manner: Manner) -> None:
     """Starts or resumes the run."""
+    follows = manner.as_json or not on_terminal()
     if manner.foreground or process_count() > 1:
         from o2utui.worker import execute
 
@@ -49,18 +50,14 @@ def attend(spec: RunSpec, run: RunFolder, manner: Manner) -> None:
         with suppress(KeyboardInterrupt):  # leaves, as q does: the worker goes on
             if manner.detach:
                 _wait_for_data(run)
-            elif manner.as_json or not on_terminal():
+            elif follows:
                 plain.follow(run)
             elif _wait_for_data(run):
-                from o2utui.ui.dashboard import watch
+                from o2utui.ui.dashboard.app import watch
 
                 run = watch(run) or run
     if is_first_process():
-        conclude(
-            run,
-            manner.as_json,
-            must_finish=not manner.detach and (manner.as_json or not on_terminal()),
-        )
+        conclude(run, manner.as_json, must_finish=follows and not manner.detach)
 
 
 def conclude(run: RunFolder, as_json: bool, must_finish: bool = False) -> None:

@@ -18,9 +18,7 @@ def export_lines(exported: Exported, run: Path, dest: Path, dry_run: bool) -> li
     changes = exported.changes
     verb = "Would export" if dry_run else "Exported"
     lines = [f"{verb} {counted(exported.samples, 'training sample')} to {dest}"]
-    kinds = Counter(
-        (change.cause != REVIEWER, change.cause, change.new is None) for change in changes
-    )
+    kinds = Counter((each.cause != REVIEWER, each.cause, each.new is None) for each in changes)
     for (by_rule, cause, dropped), count in sorted(kinds.items()):
         by = cause if by_rule else "verdicts"
         lines.append(f"{count:>9,} {'dropped' if dropped else 'relabelled'} by {by}")

@@ -156,12 +156,8 @@ def _console(stderr: bool = False) -> Console:
 def _position(state: RunState) -> str:
     assert state.step
     speed = state.step["speed"] if state.active else 0
-    return joined(
-        percent(state.progress),
-        state.phase,
-        f"{speed:,.0f} images/s" if speed else "",
-        time_left(state),
-    )
+    pace = f"{speed:,.0f} images/s" if speed else ""
+    return joined(percent(state.progress), state.phase, pace, time_left(state))
 
 
 def _change(given: str, suggested: str) -> list[Text]:

@@ -40,10 +40,8 @@ def _results(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Flagged", f"{flagged:,} of {counted(samples, 'label')} ({flagged / max(samples, 1):.1%})"
     if audit := summary.get("audit"):
         interval = f"95% interval {audit['low']:.1%} to {audit['high']:.1%}"
-        yield (
-            "Audit",
-            f"{audit['rate']:.1%} wrong ({interval}), from {counted(audit['verdicts'], 'verdict')}",
-        )
+        verdicts = counted(audit["verdicts"], "verdict")
+        yield "Audit", f"{audit['rate']:.1%} wrong ({interval}), from {verdicts}"
     if "findings_error" in summary:
         yield "Checks", f"failed: {summary['findings_error']}"
     elif found := summary.get("findings"):
@@ -52,14 +50,8 @@ def _results(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if "wrong" in summary:
         wrong = counted(summary["wrong"], "wrong label")
         yield "Truth", joined(wrong, _rates(summary, precision_at_k="precision at k", f1="F1"))
-        yield (
-            "",
-            _rates(
-                summary,
-                average_precision="average precision",
-                precision_top10="precision in the top tenth",
-            ),
-        )
+        tenth = "precision in the top tenth"
+        yield "", _rates(summary, average_precision="average precision", precision_top10=tenth)
     if accuracy := _rates(
         summary, test_accuracy="test set", best_accuracy="best epoch", last_accuracy="last epochs"
     ):

@@ -10,8 +10,8 @@ from o2utui.core.ranking import Ranking
 from o2utui.data import read_dataset
 from o2utui.data.origin import Source
 from o2utui.runs.folder import RunFolder
-from o2utui.ui.review import ReviewApp
 from o2utui.ui.review.queues import Selection
+from o2utui.ui.review.screen import ReviewApp
 from o2utui.ui.review.state import Review
 
 COLOURS = {"blue": (0, 0, 255), "green": (0, 255, 0), "red": (255, 0, 0), "white": (255, 255, 255)}

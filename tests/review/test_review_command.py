@@ -6,8 +6,8 @@ from o2utui.cli.review import review
 from o2utui.core.errors import UserError
 from o2utui.runs import launch
 from o2utui.runs.verdicts import read_verdicts
-from o2utui.ui.review import ReviewApp
 from o2utui.ui.review.queues import Selection
+from o2utui.ui.review.screen import ReviewApp
 from o2utui.ui.review.state import Review
 
 

@@ -11,8 +11,8 @@ from PIL import Image
 from o2utui.findings.finding import Finding
 from o2utui.runs import launch
 from o2utui.runs.verdicts import read_verdicts
-from o2utui.ui.review import ReviewApp, ReviewScreen
 from o2utui.ui.review.queues import Selection
+from o2utui.ui.review.screen import ReviewApp, ReviewScreen
 from o2utui.ui.review.state import Review
 from o2utui.ui.theme import O2UApp
 

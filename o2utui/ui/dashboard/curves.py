@@ -75,13 +75,12 @@ class Metrics(Chart):
     def figure(self) -> Figure:
         history, x_range = charts.metrics(self.state)
         looks = {"precision": (AMBER, "▲"), "accuracy": (TEAL, "●")}
+        starts = self.state.first_epochs.values()
         lowest = min((min(points[:, 1]) for points in history.values()), default=0)
         return Figure(
             series=[Series(history[key], *looks[key], charts.METRICS[key]) for key in history],
             x_range=x_range,
             y_range=(min(np.floor(lowest * 10) / 10, 0.9), 1),
             y_text="{:.0%}".format,
-            dividers=[
-                n + 1 for n in self.state.first_epochs.values() if x_range[0] <= n < x_range[1]
-            ],
+            dividers=[n + 1 for n in starts if x_range[0] <= n < x_range[1]],
         )

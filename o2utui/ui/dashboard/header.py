@@ -33,9 +33,7 @@ class Title(HeaderLine):
         state, config = self.state, self.feed.config
         seconds = self.feed.summary.get("seconds", state.seconds)
         right = Text("■ stopping", f"bold {AMBER}") if self.stopping else status_mark(state)
-        right = right + Text(
-            f"  {joined(duration(seconds), time_left(state))}", f"not bold {WHITE}"
-        )
+        right.append(f"  {joined(duration(seconds), time_left(state))}", f"not bold {WHITE}")
         left = Text.assemble(
             LOGO,
             (f" {config['command']} ", MUTED),

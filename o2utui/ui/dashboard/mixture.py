@@ -63,12 +63,9 @@ class Scatter(_MixtureChart):
     BORDER_TITLE = "DST mixture"
 
     def figure(self) -> Figure:
-        sets = mixture(self.state)
+        sets = zip(mixture(self.state), _COLOURS, _MARKS, SETS, strict=True)
         return Figure(
-            series=[
-                Series(members, colour, mark, name, "points")
-                for members, colour, mark, name in zip(sets, _COLOURS, _MARKS, SETS, strict=True)
-            ],
+            series=[Series(*each, kind="points") for each in sets],
             x_range=(0, 1),
             y_range=(0, 1),
             x_label="→ label loss  ↑ prediction loss",
@@ -85,10 +82,8 @@ class States(Panel):
     def render(self) -> Table:
         latest = _latest(self.state)
         sizes = latest.get("states", []) if latest else []
-        table = Table.grid(
-            Column(style=MUTED), "", Column(ratio=1), Column(justify="right"), padding=(0, 1)
-        )
-        table.expand = True
+        columns = Column(style=MUTED), Column(), Column(ratio=1), Column(justify="right")
+        table = Table.grid(*columns, padding=(0, 1), expand=True)
         for name, (meaning, colour), size in zip(STATES, _MEANINGS, sizes, strict=False):
             table.add_row(name, meaning, Bar(size / max(*sizes, 1), colour), Text(f"{size:,}"))
         return table

@@ -27,7 +27,6 @@ _PURPOSES = {
     "warm-up": "Start two networks apart",
     "dst": "Let each sort the images for the other",
     "evidence": "Judge each label with it held out",
-    "fit": "Fit the final classifier",
     "retrain": "Train afresh without the flagged images",
     "train": "Train the classifier",
 }
@@ -103,15 +102,11 @@ class Phases(Panel):
         for phase in self.state.phases:
             now, done = phase == self.state.phase, self.feed.phase_done(phase)
             seconds = self.state.phase_seconds.get(phase)
-            table.add_row(
-                phase_mark(self, phase),
-                Text(
-                    _PURPOSES.get(phase, "") if roomy else "",
-                    "" if now else MUTED if done else FAINT,
-                ),
-                Bar(done, BLUE if now else FAINT, "─"),
-                "" if seconds is None else duration(seconds),
-            )
+            shade = "" if now else MUTED if done else FAINT
+            purpose = Text(_PURPOSES.get(phase, "") if roomy else "", shade)
+            bar = Bar(done, BLUE if now else FAINT, "─")
+            spent = "" if seconds is None else duration(seconds)
+            table.add_row(phase_mark(self, phase), purpose, bar, spent)
         return table
 
 
@@ -132,11 +127,8 @@ class Summary(Panel, can_focus=True):
         if state.error:
             parts += [Text("\n".join(map(printable, state.error.splitlines())), f"bold {RED}"), ""]
         if state.resumable and not state.bad_input:
-            resume = command("resume", self.feed.run)
-            parts += [
-                Text.assemble("Press ", ("c", f"bold {BLUE}"), f" to continue, or: {resume}"),
-                "",
-            ]
+            resume = f" to continue, or: {command('resume', self.feed.run)}"
+            parts += [Text.assemble("Press ", ("c", f"bold {BLUE}"), resume), ""]
         if state.error and not state.bad_input and (lines := log_tail(self.feed.run)[-20:]):
             parts.append(Text("The end of worker.log", "bold"))
             parts += [Text("\n".join(map(printable, lines)), MUTED), ""]

@@ -210,7 +210,7 @@ where those are known.
             self._complain(error)
 
     def action_review(self) -> None:
-        from o2utui.ui.review import ReviewScreen  # with Pillow, it would delay the first paint
+        from o2utui.ui.review.screen import ReviewScreen  # Pillow would delay the first paint
 
         def tell(tally: str | None) -> None:
             if tally:

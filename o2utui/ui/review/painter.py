@@ -22,13 +22,17 @@ _EXAMPLE_ROWS = 12
 _FEWEST_ROWS = 8  # below this, half-blocks stop being recognisable
 
 
+class Lens(NamedTuple):
+    zoom: int = 1
+    centre: tuple[float, float] = (0.5, 0.5)
+
+
 class Scene(NamedTuple):
-    """One photo whole, or magnified about `centre`; or as many examples as fit."""
+    """One photo whole, or magnified by `lens`; or as many examples as fit."""
 
     photos: tuple[Photo, ...]
     examples: bool = False
-    zoom: int = 1
-    centre: tuple[float, float] = (0.5, 0.5)
+    lens: Lens = Lens()
 
 
 class Painter:
@@ -79,17 +83,15 @@ class Painter:
         return [Strip(line) for line in lines] if self._app.is_headless else lines
 
     def _paste_photo(self, canvas: Image.Image, scene: Scene) -> None:
-        photo = self._open(scene.photos[0], _side(min(canvas.size) * scene.zoom))
-        scale = scene.zoom * min(canvas.width / photo.width, canvas.height / photo.height)
+        zoom, (x, y) = scene.lens
+        photo = self._open(scene.photos[0], _side(min(canvas.size) * zoom))
+        scale = zoom * min(canvas.width / photo.width, canvas.height / photo.height)
         width, height = (
             max(min(room, round(length * scale)), 1)
             for room, length in zip(canvas.size, photo.size, strict=True)
         )
         across, down = min(width / scale, photo.width), min(height / scale, photo.height)
-        left, top = (
-            scene.centre[0] * (photo.width - across),
-            scene.centre[1] * (photo.height - down),
-        )
+        left, top = x * (photo.width - across), y * (photo.height - down)
         right, bottom = min(left + across, photo.width), min(top + down, photo.height)
         part = photo.resize((width, height), Image.Resampling.LANCZOS, (left, top, right, bottom))
         canvas.paste(part, ((canvas.width - width) // 2, (canvas.height - height) // 2))

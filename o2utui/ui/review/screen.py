@@ -17,12 +17,12 @@ from o2utui.runs.folder import RunFolder
 from o2utui.text import printable
 from o2utui.ui.review import messages
 from o2utui.ui.review.keys import BINDINGS, HELP, applies
-from o2utui.ui.review.painter import Painter
+from o2utui.ui.review.painter import Lens, Painter
 from o2utui.ui.review.picker import Picker
 from o2utui.ui.review.picture import Label
 from o2utui.ui.review.queues import PAIRED, Item, Selection, menu
 from o2utui.ui.review.state import Review
-from o2utui.ui.review.views import Card, Ending, Lens, Pair, Sheet, View
+from o2utui.ui.review.views import Card, Ending, Pair, Sheet, View
 from o2utui.ui.theme import MUTED, O2UApp
 
 _WIDE = 120
@@ -188,9 +188,8 @@ class ReviewScreen(Screen[str]):
             self.call_after_refresh(self._show)
 
     def action_zoom(self) -> None:
-        self._lens = (
-            self._lens._replace(zoom=2 * self._lens.zoom) if self._lens.zoom < 4 else Lens()
-        )
+        zoom, centre = self._lens
+        self._lens = Lens(2 * zoom, centre) if zoom < 4 else Lens()
         self._show()
 
     def action_grid(self) -> None:

@@ -117,8 +117,7 @@ class Review:
         return all(verdicts)
 
     def given(self, entry: int) -> str | None:
-        ranking = self.ranking
-        return ranking.classes[ranking.given[entry]] if ranking.labelled[entry] else None
+        return self.ranking.given_class(entry)
 
     def label(self, entry: int) -> str | None:
         """The given label, or the reviewer's."""

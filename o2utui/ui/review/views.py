@@ -1,7 +1,7 @@
 """The ways to look at a queue: one image, a pair, a grid, and its end."""
 
+from collections.abc import Sequence
 from itertools import islice
-from typing import NamedTuple
 
 from textual.app import ComposeResult
 from textual.containers import Grid, Horizontal, Vertical
@@ -14,18 +14,13 @@ from textual.widgets import Digits, Static
 from o2utui.runs.error_rate import Estimate
 from o2utui.runs.pictures import Photo
 from o2utui.ui.review import messages
-from o2utui.ui.review.painter import Painter, Scene
+from o2utui.ui.review.painter import Lens, Painter, Scene
 from o2utui.ui.review.picture import Label, Picture, Tile
 from o2utui.ui.review.queues import Item
 from o2utui.ui.review.state import Review
 from o2utui.ui.theme import AMBER, BLUE, GREEN, MUTED
 
 _AHEAD = 3
-
-
-class Lens(NamedTuple):
-    zoom: int = 1
-    centre: tuple[float, float] = (0.5, 0.5)
 
 
 class View(Widget):
@@ -49,9 +44,6 @@ class View(Widget):
 
     def on_resize(self) -> None:
         self.set_class(self.size.width >= 120 and self.size.height >= 32, "-roomy")
-
-    def _whole(self, photo: Photo) -> Scene:
-        return Scene((photo,), zoom=self.lens.zoom, centre=self.lens.centre)
 
 
 class Card(View):
@@ -78,9 +70,8 @@ class Card(View):
         width, height = self.size
         wanted = round(2 * height * max(self.review.aspect, 1))
         beside = max(36, round(0.4 * width))
-        self.photo.styles.width = (
-            width if self.lens.zoom > 1 else max(min(wanted, width - beside), 1)
-        )
+        fitted = max(min(wanted, width - beside), 1)
+        self.photo.styles.width = width if self.lens.zoom > 1 else fitted
 
     def show(self) -> None:
         review = self.review
@@ -115,7 +106,7 @@ class Card(View):
     def _photo(self, entry: int) -> Scene | str:
         if absent := self.review.photos.absent:
             return f"{self.review.ranking.ids[entry]}\n\n{absent}"
-        return self._whole(entry)
+        return Scene((entry,), lens=self.lens)
 
     def _offered(self, entry: int) -> list[int]:
         ranking = self.review.ranking
@@ -168,12 +159,13 @@ class Pair(View):
         self.about.show(messages.about_pair(self.review, item))
         for place, photo in enumerate((item.entry, item.other)):
             tile = self.sides[place]
-            tile.show(self._caption(photo, place, tile.size.width), self._whole(photo))
+            caption = self._caption(photo, place, tile.size.width)
+            tile.show(caption, Scene((photo,), lens=self.lens))
 
     def prepare(self, item: Item) -> None:
         for tile, photo in zip(self.sides, item, strict=True):
             if photo is not None:
-                tile.picture.prepare(self._whole(photo))
+                tile.picture.prepare(Scene((photo,), lens=self.lens))
 
     def _caption(self, photo: Photo, place: int, width: int) -> Content:
         review, note = self.review, Content()
@@ -200,10 +192,8 @@ class Sheet(View):
     class Pointed(Message):
         """A click moved the cursor."""
 
-    def __init__(self, review: Review, painter: Painter) -> None:
-        super().__init__(review, painter)
-        self.tiles: list[Tile] = []
-        self.columns = 1
+    tiles: Sequence[Tile] = ()
+    columns = 1
 
     async def on_resize(self) -> None:  # type: ignore[override]
         if not self.size.area:
@@ -247,23 +237,19 @@ class Sheet(View):
         ranking = self.review.ranking
         given = messages.name(self.review.given(entry))
         likeliest = messages.name(ranking.classes[ranking.alternatives[entry, 0]])
-        first = Content.assemble(
-            messages.keycap("⏎", GREEN) if pointed else "", " ", (given, "bold")
-        )
+        key = messages.keycap("⏎", GREEN) if pointed else ""
         if verdict := self.review.verdict(entry):
             second = " " + messages.outcome(verdict)
         elif pointed:
             second = Content.assemble(messages.keycap("1"), " ", likeliest)
         else:
             second = Content.styled(f" {likeliest}?", MUTED)
-        return first + "\n" + second
+        return Content.assemble(key, " ", (given, "bold"), "\n", second)
 
 
 class Ending(View):
-    def __init__(self, review: Review, painter: Painter) -> None:
-        super().__init__(review, painter)
-        self.found: Estimate | None = None
-        self.cut_moved = False
+    found: Estimate | None = None
+    cut_moved = False
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="panel"):
