@@ -49,6 +49,7 @@ class Split:
     ids: list[str]
     labels: np.ndarray  # int64 [N] into Dataset.classes, or UNLABELLED
     truth: np.ndarray | None = None  # like labels; for metrics and plots only
+    groups: np.ndarray | None = None  # int64 [N]: related images share a number; -1 for none
     images: Images | None = None
     embeddings: np.ndarray | None = None  # finite floats [N, D]
 
@@ -57,6 +58,7 @@ class Split:
             ids=[self.ids[row] for row in rows],
             labels=self.labels[rows],
             truth=None if self.truth is None else self.truth[rows],
+            groups=None if self.groups is None else self.groups[rows],
             images=self.images and SomeImages(self.images, rows.tolist()),
             embeddings=None if self.embeddings is None else self.embeddings[rows],
         )

@@ -65,6 +65,7 @@ def rank(
         given_confidence=(beliefs.probabilities * own).sum(1),
         alternatives=np.take_along_axis(beliefs.candidates, places, 1).astype(np.int32),
         confidence=np.take_along_axis(beliefs.probabilities, places, 1),
+        wrong_probability=np.where(labelled, 1 - (beliefs.probabilities * own).sum(1), np.nan),
         o2u_score=scores.o2u_score,
         state=scores.state,
         truth=train.split.truth,

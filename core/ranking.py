@@ -1,13 +1,17 @@
 """What a scan concludes about each image."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from o2utui.core.dataset import UNLABELLED
 from o2utui.core.events import Suspects
+
+Sight = Literal["good", "weak", "blind"]  # how well the features see the classes
 
 
 @dataclass(frozen=True)
@@ -29,14 +33,14 @@ class Beliefs:
 
 @dataclass(frozen=True, kw_only=True)
 class Ranking:
-    """One entry for each readable training image, in the dataset's order.
+    """One entry for each readable image of a split, in the dataset's order.
 
     Classes are indices into `classes`. A table that lists a path twice has two entries.
     """
 
     classes: list[str]
     ids: list[str]
-    rows: np.ndarray  # position in the dataset's train split
+    rows: np.ndarray  # position in the dataset's split
     digests: np.ndarray  # uint8 [N, 16] of each image's content, or of its embedding
     given: np.ndarray  # after any injected noise; UNLABELLED where there is none
     score: np.ndarray  # float64, higher is more suspect, no ties; the unlabelled are lowest
@@ -46,6 +50,11 @@ class Ranking:
     confidence: np.ndarray  # the probability of each alternative
     o2u_score: np.ndarray  # NaN where O2U-Net did not run
     state: np.ndarray  # into events.SETS; -1 where DST did not run
+    wrong_probability: np.ndarray  # calibrated, and in the order of `score`; NaN without a label
+    evidence: Sight | None = None  # None where it was not weighed
+    unrecognised: Sequence[
+        int
+    ] = ()  # classes whose every label is suspect, so that none is flagged
     truth: np.ndarray | None = None
 
     @cached_property

@@ -1,6 +1,6 @@
 """What a scan or a training gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,4 +18,5 @@ class Result:
     skipped: list[tuple[str, str]]  # id, reason
     findings: list[Finding] | None  # None where the checks did not run
     model: "Classifier | None"  # from `train` only
+    held_out: dict[str, Ranking] = field(default_factory=dict)  # "val" and "test", if it has them
     run: Path | None = None
