@@ -93,6 +93,7 @@ class Make:
                 given=train.labels,
                 score=np.arange(count) / count + flags - 2 * (train.labels == UNLABELLED),
                 flagged=flags,
+                wrong_probability=flags.astype(float),
                 given_confidence=np.full(count, 0.6),
                 alternatives=(train.labels[:, None] + 1) % len(dataset.classes),
                 confidence=np.full((count, 1), 0.4),

@@ -180,6 +180,7 @@ def test_unlabelled_files_and_folders(tmp_path, make, monkeypatch):
 def test_reading_a_csv_loads_nothing_heavy(tmp_path, make):
     code = (
         "import sys; from o2utui.data import *; import o2utui.export;"
+        "from o2utui.data.origin import Source;"
         "read_dataset(Source(path=sys.argv[1]));"
         "print({'torch', 'pyarrow', 'openpyxl', 'sklearn'} & set(sys.modules))"
     )
