@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 class Keywords(Options, total=False):
     ids: Sequence[str] | None  # with arrays
     truth: Any  # with arrays: the true labels, for metrics only
+    groups: Any  # with arrays: a name for each sample, shared by those that belong together
     out: str | Path | None
     on_event: Emit | None
 
@@ -28,8 +29,8 @@ class Keywords(Options, total=False):
 def scan(data: Any, labels: Any = None, **options: Unpack[Keywords]) -> Result:
     """Rank and flag the wrong labels of a source, or of images or [N, D] embeddings with `labels`.
 
-    The keywords are the flags of `o2u scan`, and with arrays also `ids` and `truth`. `out` writes
-    a run folder. `on_event` receives the events that the dashboard draws.
+    The keywords are the flags of `o2u scan`, and with arrays also `ids`, `truth` and `groups`.
+    `out` writes a run folder. `on_event` receives the events that the dashboard draws.
     """
     return _run("scan", data, labels, dict(options))
 
@@ -75,14 +76,23 @@ def predict(
 
 def _run(command: Command, data: Any, labels: Any, options: dict[str, Any]) -> Result:
     ids, truth, out, on_event = (options.pop(k, None) for k in ("ids", "truth", "out", "on_event"))
-    dataset = None
+    groups, dataset = options.pop("groups", None), None
     if not isinstance(data, str | Path):
         if labels is None:
             raise UserError(f"With arrays, give the labels too: {command}(data, labels).")
         if isinstance(test := options.pop("test", None), str | Path):
             raise UserError("With arrays, `test` must be arrays too: test=(data, labels).")
-        placeholders = options.get("unlabelled") or ()
-        data, dataset = None, from_arrays(data, labels, ids, truth, test, unlabelled=placeholders)
+        if options.get("group_column") is not None:
+            raise UserError("Arrays have no columns: give `groups`, with a name for each sample.")
+        placeholders, regex = options.get("unlabelled") or (), options.get("group_from")
+        data, dataset = (
+            None,
+            from_arrays(data, labels, ids, truth, test, placeholders, groups, regex),
+        )
+    elif groups is not None:
+        raise UserError(
+            "`groups` goes with arrays. For a file, use `group_column` or `group_from`."
+        )
     elif not (labels is None and ids is None and truth is None):
         raise UserError("labels, ids and truth go with arrays. For a file, name its columns.")
     spec = RunSpec.new(command, data, **options)

@@ -1,6 +1,7 @@
 """Images or embeddings in arrays: from Python, or from an .npz."""
 
 import math
+import re
 import zipfile
 import zlib
 from collections import Counter
@@ -18,7 +19,7 @@ from o2utui.data.decode import to_rgb
 from o2utui.data.images import ArrayImages, channels_last
 from o2utui.data.labels import LabelTexts, some
 from o2utui.data.listing import split_named
-from o2utui.data.origin import Origin, Source, SourcedDataset
+from o2utui.data.origin import HeldOutSource, Origin, Source, SourcedDataset
 from o2utui.data.reading import Part, Reading, assemble
 
 _VALUES_A_CHUNK = 1 << 22
@@ -39,15 +40,19 @@ def from_arrays(
     truth: Any = None,
     test: tuple[Any, Any] | None = None,
     unlabelled: Sequence[str] = (),
+    groups: Any = None,
+    group_from: str | None = None,
 ) -> SourcedDataset:
     """`data` is [N, D] embeddings, or N images as one array or a list. It is not copied.
 
     Labels are numbers, names or one-hot rows. None, NaN, "" and -1 mean no label.
     """
-    parts = {"train": array_part(data, labels, ids, truth)}
+    if groups is not None and group_from is not None:
+        raise UserError("Give `groups` or `group_from`, not both.")
+    parts = {"train": array_part(data, labels, ids, truth, groups)}
     if test is not None:
         parts["test"] = array_part(*test, split="test")
-    return assemble("arrays", Reading(parts=_on_one_scale(parts)), unlabelled)
+    return assemble("arrays", Reading(parts=_on_one_scale(parts)), unlabelled, group_from)
 
 
 def array_part(
@@ -55,6 +60,7 @@ def array_part(
     labels: Any,
     ids: Any = None,
     truth: Any = None,
+    groups: Any = None,
     *,
     split: str = "train",
     classes: Sequence[str] | None = None,
@@ -67,6 +73,7 @@ def array_part(
         ids=names,
         labels=LabelTexts.of([""] * count) if labels is None else _labels(labels, classes),
         truth=None if truth is None else _labels(truth, classes),
+        groups=None if groups is None else _groups(groups, count),
         images=images,
         embeddings=embeddings,
     )
@@ -149,11 +156,27 @@ def read_npz(path: Path, source: Source, need_labels: bool = True) -> Reading:
             reading.origin = Origin(form="npz", path=path, path_column=data, label_column=labels)
         elif not (data and labels):
             continue
-        names = labels if need_labels else None, npz.find(["ids"], split), truth
+        groups = _group_array(npz, source, split)
+        if groups and groups in (data, labels, truth):
+            raise UserError(f"--group-column: {groups!r} holds the samples or labels of {path}.")
+        names = labels if need_labels else None, npz.find(["ids"], split), truth, groups
         arrays = (npz[name] if name else None for name in names)
         reading.parts[split] = array_part(npz.samples(data), *arrays, split=split, classes=classes)
     reading.parts = _on_one_scale(reading.parts)
     return reading
+
+
+def _group_array(npz: Npz, source: Source, split: str) -> str | None:
+    """`patient` or `train_patient` brings `val_patient` and `test_patient` with it."""
+    name = source.group_column
+    if name is None or (split == "train" and name in npz.names):
+        return name
+    found = npz.find([re.sub("^train_|_train$", "", name.lower())], split)
+    if not found and split == "train" and not isinstance(source, HeldOutSource):
+        raise UserError(
+            f"--group-column: {npz.path} has no array {name!r}. It has: {some(npz.names, 20)}."
+        )
+    return found
 
 
 def _on_one_scale(parts: dict[str, Part]) -> dict[str, Part]:
@@ -252,6 +275,19 @@ def _labels(values: Any, classes: Sequence[str] | None) -> LabelTexts:
             raise UserError(f"The label {unknown[0]} is beyond the {len(classes)} class names.")
         names = [named[name] for name in names]
     return LabelTexts(names, labels.codes)
+
+
+def _groups(values: Any, count: int) -> list[str]:
+    array = np.asarray(values, object)  # or a NaN among names would become the name "nan"
+    if array.shape not in ((count,), (count, 1)):
+        raise UserError(
+            f"The groups have shape {array.shape}; expected one for each of {count:,} samples."
+        )
+    missing = ("nan", "<NA>", "NaT")  # as NumPy's and pandas's own scalars print
+    return [
+        "" if not isinstance(value, str) and str(value) in missing else as_text(value)
+        for value in array.ravel()
+    ]
 
 
 def _texts(values: Any) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from o2utui.core.dataset import UNLABELLED
+from o2utui.data.groups import group_sizes
 from o2utui.data.origin import SourcedDataset
 
 
@@ -15,6 +16,7 @@ def describe(dataset: SourcedDataset) -> dict[str, Any]:
         for name, split in dataset.splits.items()
     }
     origin, labelled = dataset.origin, int(sizes["train"].sum())
+    groups = dataset.train.groups
     return {
         "name": dataset.name,
         "form": origin.form if origin else "arrays",
@@ -25,6 +27,7 @@ def describe(dataset: SourcedDataset) -> dict[str, Any]:
         "classes": dataset.classes,
         "unlabelled": len(dataset.train.ids) - labelled,
         "skipped": len(dataset.skipped),
+        "groups": None if groups is None else len(group_sizes(groups)),
         "splits": {name: int(counts.sum()) for name, counts in sizes.items()},
         "class_sizes": {
             name: dict(zip(dataset.classes, counts.tolist(), strict=True))

@@ -8,6 +8,8 @@ from typing import Literal
 import numpy as np
 
 from o2utui.core.dataset import Dataset
+from o2utui.core.errors import UserError
+from o2utui.data.groups import group_pattern
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +22,18 @@ class Source:
     path_column: str | None = None
     truth_column: str | None = None
     unlabelled: Sequence[str] = ()
+    group_column: str | None = None
+    group_from: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.group_from is not None:
+            if self.group_column is not None:
+                raise UserError("Give --group-column or --group-from, not both.")
+            group_pattern(self.group_from)
+
+
+class HeldOutSource(Source):
+    """A val or test set, which may lack the group column."""
 
 
 @dataclass(frozen=True, kw_only=True)

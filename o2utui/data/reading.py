@@ -5,12 +5,13 @@ import shlex
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from o2utui.core.dataset import SMALL_CLASS, UNLABELLED, Images, Split
 from o2utui.core.errors import UserError
+from o2utui.data.groups import captures, group_notes, numbered
 from o2utui.data.images import take_images
 from o2utui.data.labels import LabelTexts, class_key, commonest, natural, some, tidy
 from o2utui.data.limits import MAX_CLASSES, MIN_SAMPLES
@@ -33,6 +34,7 @@ class Part:
     ids: list[str]
     labels: LabelTexts
     truth: LabelTexts | None = None
+    groups: list[str] | None = None  # empty text for none
     images: Images | None = None
     embeddings: np.ndarray | None = None
 
@@ -41,6 +43,7 @@ class Part:
             ids=[self.ids[row] for row in rows],
             labels=self.labels.take(rows),
             truth=self.truth and self.truth.take(rows),
+            groups=self.groups and [self.groups[row] for row in rows],
             images=self.images and take_images(self.images, rows),
             embeddings=None if self.embeddings is None else self.embeddings[rows],
         )
@@ -60,9 +63,14 @@ class Reading:
     origin: Origin | None = None
 
 
-def assemble(name: str, reading: Reading, unlabelled: Sequence[str] = ()) -> SourcedDataset:
+def assemble(
+    name: str, reading: Reading, unlabelled: Sequence[str] = (), group_from: str | None = None
+) -> SourcedDataset:
     """The training labels decide the classes; everything else is matched to them by name."""
-    train = reading.parts.get("train")
+    parts = reading.parts
+    if group_from is not None:
+        parts = {at: replace(p, groups=captures(group_from, p.ids)) for at, p in parts.items()}
+    train = parts.get("train")
     if train is None or not train.ids:
         raise UserError(f"{name} has no training images.")
     spellings = train.labels.spellings()
@@ -73,11 +81,12 @@ def assemble(name: str, reading: Reading, unlabelled: Sequence[str] = ()) -> Sou
     index = {class_key(name): at for at, name in enumerate(classes)}
 
     skipped = list(reading.skipped)
-    splits = {"train": _split(train, index)}
+    groups: dict[str, int] = {}  # training first, so that no held-out split changes its numbers
+    splits = {"train": _split(train, index, groups)}
     notes += _class_notes(spellings, {name: sizes[name] for name in classes})
     notes += _truth_notes(splits["train"])
     for split in ("val", "test"):
-        if (part := reading.parts.get(split)) is None:
+        if (part := parts.get(split)) is None:
             continue
         if part.holds != train.holds:
             raise UserError(f"The {split} set holds {part.holds}, the training set {train.holds}.")
@@ -90,7 +99,8 @@ def assemble(name: str, reading: Reading, unlabelled: Sequence[str] = ()) -> Sou
             )
             part = part.take(np.flatnonzero(known).tolist())
         if part.ids:
-            splits[split] = _split(part, index)
+            splits[split] = _split(part, index, groups)
+    notes += group_notes(splits, group_from)
     return SourcedDataset(
         name=name,
         classes=classes,
@@ -171,11 +181,12 @@ def _indices(labels: LabelTexts, index: dict[str, int]) -> np.ndarray:
     return np.array(classes, np.int64)[labels.codes]
 
 
-def _split(part: Part, index: dict[str, int]) -> Split:
+def _split(part: Part, index: dict[str, int], groups: dict[str, int]) -> Split:
     return Split(
         ids=part.ids,
         labels=_indices(part.labels, index),
         truth=None if part.truth is None else _indices(part.truth, index),
+        groups=None if part.groups is None else numbered(part.groups, groups),
         images=part.images,
         embeddings=part.embeddings,
     )

@@ -18,11 +18,11 @@ from o2utui.data.labels import some
 from o2utui.data.layouts import read_layout
 from o2utui.data.listing import Disk, is_image, split_named
 from o2utui.data.named import NAMES, benchmark_named, read_crowd_labels, read_named
-from o2utui.data.origin import Source, SourcedDataset
+from o2utui.data.origin import HeldOutSource, Source, SourcedDataset
 from o2utui.data.reading import Part, Reading, assemble
 from o2utui.data.tables.read import read_tables
 from o2utui.data.tables.rows import TABLE_SUFFIXES
-from o2utui.data.tables.table import NotALabelTable
+from o2utui.data.tables.table import BadGroupColumn, NotALabelTable
 
 _BY_FOLDERS = "folders"
 _FOLDERS_HINT = f"To label by class folders instead of a table: --label-column {_BY_FOLDERS}"
@@ -49,7 +49,13 @@ def read_dataset(source: Source) -> SourcedDataset:
     except (PermissionError, IsADirectoryError, FileNotFoundError) as error:
         raise UserError(f"{error.filename} cannot be read: {error.strerror}.") from error
     path = Path(source.path)
-    dataset = assemble(path.stem if path.is_file() else path.name, reading, source.unlabelled)
+    name = path.stem if path.is_file() else path.name
+    dataset = assemble(name, reading, source.unlabelled, source.group_from)
+    if source.group_column is not None and dataset.train.groups is None:
+        raise UserError(
+            f"--group-column: {path} is not read from a table or an .npz, so it has no columns. "
+            "To take the groups from the images' paths, use --group-from REGEX."
+        )
     if source.test is not None and dataset.test is None:
         raise UserError(
             f"No label in {source.test} is one of the training classes: {some(dataset.classes)}."
@@ -108,13 +114,15 @@ def _read(source: Source) -> Reading:
 def _read_test(source: Source, reading: Reading) -> Part:
     """The test split of what --test names, or else all of it."""
     assert source.test is not None
-    wanted = replace(source, path=source.test, test=None, truth_column=None)
+    plain = HeldOutSource(path=source.test, group_column=source.group_column)
     try:
-        test = _read(wanted)
+        test = _read(
+            replace(plain, label_column=source.label_column, path_column=source.path_column)
+        )
     except UserError:
         if not (source.label_column or source.path_column):
             raise
-        test = _read(Source(path=source.test))  # its columns need not be the training table's
+        test = _read(plain)  # its columns need not be the training table's
     reading.skipped += test.skipped
     reading.notes.append(f"The test split is {source.test}.")
     return test.parts.get("test") or test.parts.get("train") or test.parts["val"]
@@ -146,7 +154,7 @@ def _read_folder(folder: Path, source: Source, disk: Disk) -> Reading:
         if not disk.list(str(inner)).images or _tables_in(inner, disk):
             return _read_folder(inner, source, disk)
     for name, refusal in refusals.items():
-        if not has_classes and not _is_text(name):
+        if isinstance(refusal, BadGroupColumn) or not (has_classes or _is_text(name)):
             raise refusal
     if source.label_column or source.path_column or source.truth_column:
         raise UserError(f"{folder} holds no label table, so it has no columns to choose from.")

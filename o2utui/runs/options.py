@@ -30,6 +30,12 @@ class Options(TypedDict, total=False):
     unlabelled: Annotated[
         Sequence[str] | None, _source('Placeholder labels, as in "Not sure,Skip".', "LIST")
     ]
+    group_column: Annotated[
+        str | None, _source("Says which images belong together: a patient, a clip.", "NAME")
+    ]
+    group_from: Annotated[
+        str | None, _source("The group is the first capture in each path.", "REGEX")
+    ]
     test: Annotated[Any, _data("A test set, matched by class name.", "DATA")]  # or (data, labels)
     truth_column: Annotated[str | None, _source("Known true labels, for metrics only.", "NAME")]
     noise: Annotated[

@@ -20,6 +20,7 @@ from o2utui.runs.presets import flatten, from_dict, resolve
 from o2utui.runs.state import read_state
 
 Command = Literal["scan", "train"]
+_GROUPING = ("group_column", "group_from")
 _LIBRARIES = ("o2utui", "torch", "timm", "scikit-learn", "numpy", "pillow")
 
 
@@ -61,6 +62,8 @@ class RunSpec:
             return cls(command, None, settings)
 
         reading = {name: given[name] for name in given if FLAGS[name].source}
+        if reading.keys() & _GROUPING:  # either replaces a parent's way of naming groups
+            reading = dict.fromkeys(_GROUPING) | reading
         test = given.get("test")
         if not isinstance(test, str | None):
             raise UserError("With data on disk, `test` must be a path too.")

@@ -1,4 +1,4 @@
-"""Which column holds the paths, the labels and the split."""
+"""Which column holds the paths, the labels, the groups and the split."""
 
 from collections.abc import Collection
 
@@ -10,6 +10,7 @@ from o2utui.data.tables.table import (
     HEAD_ROWS,
     LABEL_NAMES,
     PATH_NAMES,
+    BadGroupColumn,
     NotALabelTable,
     Table,
     name_key,
@@ -27,6 +28,23 @@ def named_column(table: Table, name: str | None, flag: str) -> int | None:
     if len(alike) != 1:
         raise UserError(f"{flag}: {table.path} has no column {name!r}. {_columns(table)}")
     return alike[0]
+
+
+def group_column(table: Table, name: str | None, needed: bool) -> int | None:
+    try:
+        return named_column(table, name, "--group-column")
+    except UserError as error:
+        if needed:
+            raise BadGroupColumn(str(error)) from None
+        return None
+
+
+def check_not_groups(table: Table, group_at: int | None, at: int | None, what: str) -> None:
+    if group_at is not None and group_at == at:
+        raise BadGroupColumn(
+            f"--group-column: {table.names[group_at]!r} holds the {what} of {table.path}. "
+            f"Name a column that says which images belong together. {_columns(table)}"
+        )
 
 
 def path_column(table: Table, resolver: Resolver, free: list[int]) -> tuple[int, list[Rule]]:
@@ -54,11 +72,14 @@ def path_column(table: Table, resolver: Resolver, free: list[int]) -> tuple[int,
     )
 
 
-def label_column(table: Table, taken: Collection[int | None]) -> int:
+def label_column(table: Table, taken: Collection[int | None], group_at: int | None) -> int:
     free = [at for at in range(len(table.names)) if at not in taken]
     candidates = [at for at in free if name_key(table.names[at].split(" (")[0]) in LABEL_NAMES]
     # `y` is as often a coordinate.
     candidates = [at for at in candidates if name_key(table.names[at]) != "y"] or candidates
+    if len(candidates or free) == 1:  # rather than take some other column for the labels
+        check_not_groups(table, group_at, (candidates or free)[0], "labels")
+    free, candidates = ([at for at in columns if at != group_at] for columns in (free, candidates))
     if not candidates:
         # Labels repeat and vary, unlike row numbers and constants.
         candidates = [at for at in free if 1 < len(set(table.column(at))) < len(table)] or free

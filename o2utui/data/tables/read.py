@@ -9,7 +9,7 @@ from o2utui.core.errors import UserError
 from o2utui.data.images import FileImages
 from o2utui.data.labels import LabelTexts, class_key, some
 from o2utui.data.listing import Disk, split_named
-from o2utui.data.origin import Origin, Source
+from o2utui.data.origin import HeldOutSource, Origin, Source
 from o2utui.data.reading import Part, Reading
 from o2utui.data.tables import unlisted
 from o2utui.data.tables.rows import Rows, read_rows
@@ -66,9 +66,12 @@ def _add_table(
     split: str, paths: list[Path], train: Rows, reading: Reading, disk: Disk
 ) -> Rows | None:
     """Adds a val or test table to `reading`, by the training table's label column if it can."""
-    for label_column in (train.table.names[train.label_at], None):
+    names = train.table.names
+    group_column = None if train.group_at is None else names[train.group_at]
+    source = HeldOutSource(path=str(paths[0]), group_column=group_column)
+    for label_column in (names[train.label_at], None):
         try:
-            rows = read_rows(paths, Source(path=str(paths[0]), label_column=label_column), disk)
+            rows = read_rows(paths, replace(source, label_column=label_column), disk)
         except UserError as error:
             why = str(error)
             continue
@@ -116,6 +119,7 @@ def _part(rows: Rows, chosen: list[int]) -> Part:
         ids=rows.ids,
         labels=LabelTexts.of(rows.labels),
         truth=None if rows.truth is None else LabelTexts.of(rows.truth),
+        groups=rows.groups,
         images=rows.embedded or FileImages(rows.files),
     ).take(chosen)
     if isinstance(part.images, FileImages):

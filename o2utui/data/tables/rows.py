@@ -9,7 +9,7 @@ from pathlib import Path
 from o2utui.core.dataset import Images
 from o2utui.core.errors import UserError
 from o2utui.data.listing import Disk, is_image
-from o2utui.data.origin import Source
+from o2utui.data.origin import HeldOutSource, Source
 from o2utui.data.tables import columns
 from o2utui.data.tables.paths import Resolver, Rule
 from o2utui.data.tables.table import NotALabelTable, Table
@@ -43,9 +43,11 @@ class Rows:
     path_at: int
     label_at: int
     split_at: int | None
+    group_at: int | None
     ids: list[str]
     labels: list[str]
     truth: list[str] | None
+    groups: list[str] | None
     embedded: Images | None = None
     rule: Rule | None = None
     files: list[str] = field(default_factory=list)  # "" where there is none
@@ -65,6 +67,7 @@ class Rows:
             place = "at absolute paths" if self.is_absolute(row) else str(self.rule)
             place += "" if is_image(self.ids[row]) else ", with the extension added"
         split = "" if self.split_at is None else f", splits from {names[self.split_at]!r}"
+        split += "" if self.group_at is None else f", groups from {names[self.group_at]!r}"
         sheet = f", sheet {self.table.sheet!r}" if isinstance(self.table, WorkbookTable) else ""
         return (
             f"{self.table.path.name}{sheet}: labels from column {names[self.label_at]!r}{split}, "
@@ -89,8 +92,13 @@ def read_rows(paths: list[Path], source: Source, disk: Disk, maybe_header: bool 
         path_at, rules = columns.path_column(table, resolver, free)
         if table.has_header and maybe_header and resolver.is_image(rules, table.names[path_at]):
             return read_rows(paths, source, disk, maybe_header=False)
+    group_at = columns.group_column(
+        table, source.group_column, not isinstance(source, HeldOutSource)
+    )
+    for what, at in (("paths", path_at), ("labels", label_at), ("true labels", truth_at)):
+        columns.check_not_groups(table, group_at, at, what)
     if label_at is None:
-        label_at = columns.label_column(table, {path_at, truth_at, split_at})
+        label_at = columns.label_column(table, {path_at, truth_at, split_at}, group_at)
     ids, labels = [cell.strip() for cell in table.column(path_at)], table.column(label_at)
     _check_cells(table, ids, labels)
 
@@ -109,9 +117,11 @@ def read_rows(paths: list[Path], source: Source, disk: Disk, maybe_header: bool 
         path_at=path_at,
         label_at=label_at,
         split_at=split_at,
+        group_at=group_at,
         ids=ids,
         labels=labels,
         truth=None if truth_at is None else table.column(truth_at),
+        groups=None if group_at is None else table.column(group_at),
         embedded=embedded,
         rule=rule,
         files=files,

@@ -26,6 +26,10 @@ class NotALabelTable(UserError):
     """The file names no images, so a folder that holds it may still be read another way."""
 
 
+class BadGroupColumn(UserError):
+    """The file is a label table, even if it is a .txt, but cannot give the groups asked for."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Edits:
     """Rows and columns are positions in the Table."""

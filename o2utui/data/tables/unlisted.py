@@ -77,4 +77,5 @@ def with_unlisted(rows: Rows, unlisted: list[str]) -> Rows:
         files=rows.files + unlisted,
         labels=rows.labels + blank,
         truth=None if rows.truth is None else rows.truth + blank,
+        groups=None if rows.groups is None else rows.groups + blank,
     )
