@@ -80,6 +80,8 @@ def export(
         scan = replace(source, path=data)
     elif dataset.train.images is None and format != "npz":
         scan = None
+    if format is not None and dataset.train.groups is not None:
+        warnings.append("The groups are not carried over: only the dataset's own form keeps them.")
     return Exported(list(changes.values()), remaining, warnings + written.warnings, scan)
 
 
