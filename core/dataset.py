@@ -83,11 +83,14 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Labels:
-    """What was given and what reviewers said: [N] each, for the readable training images."""
+    """What was given and what reviewers said: [N] each, for the readable images of a split."""
 
     given: np.ndarray
     trusted: np.ndarray  # the class that a reviewer vouched for, or UNLABELLED
     excluded: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Labels":
+        return Labels(self.given[rows], self.trusted[rows], self.excluded[rows])
 
     @property
     def voting(self) -> np.ndarray:
@@ -102,6 +105,20 @@ class Labels:
     def trained(self) -> np.ndarray:
         """The entries that networks train on."""
         return np.flatnonzero(self.training != UNLABELLED)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Numbers that images of a split share, [N] each. Each kind lies within the next."""
+
+    copies: np.ndarray  # one picture
+    related: np.ndarray  # these, and frames or variants of one picture, as far as that is inferred
+    named: np.ndarray | None = None  # copies, and what the user says belongs together
+
+    @property
+    def left_out(self) -> np.ndarray:
+        """An image is judged without any label of this group."""
+        return self.related if self.named is None else self.named
 
 
 def square(image: Image.Image, size: int) -> np.ndarray:

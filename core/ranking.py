@@ -24,6 +24,16 @@ class Beliefs:
     def take(self, rows: np.ndarray | slice) -> "Beliefs":
         return Beliefs(self.candidates[rows], self.probabilities[rows])
 
+    def pin(self, rows: np.ndarray, labels: np.ndarray) -> None:
+        """Make `labels` certain for `rows`, in place."""
+        absent = (self.candidates[rows] != labels[:, None]).all(1)
+        self.candidates[rows[absent], -1] = labels[absent]
+        self.probabilities[rows] = self.candidates[rows] == labels[:, None]
+
+    @property
+    def likeliest(self) -> np.ndarray:
+        return np.take_along_axis(self.candidates, self.probabilities.argmax(1)[:, None], 1)[:, 0]
+
     @property
     def log_odds(self) -> np.ndarray:
         """That the label is wrong."""

@@ -1,72 +1,70 @@
 """The scan: run the method, weigh the held-out evidence, rank."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from o2utui.core.dataset import UNLABELLED, Labels
-from o2utui.core.engine.batches import Batch, Samples
+from o2utui.core.dataset import Labels
+from o2utui.core.engine.batches import Batch
 from o2utui.core.engine.learner import Learner, mean_logits
-from o2utui.core.engine.monitor import Monitor
 from o2utui.core.engine.runtime import Runtime
 from o2utui.core.engine.schedules import Phase
 from o2utui.core.engine.trainer import Trainer
-from o2utui.core.errors import UserError
-from o2utui.core.evidence import shortlist, weigh
-from o2utui.core.flags import Scores, emptied_classes, expected_errors, rank
+from o2utui.core.errors import Stopped, UserError
+from o2utui.core.evidence.judge import Judgement
+from o2utui.core.evidence.signals import shortlist
 from o2utui.core.inputs.loading import Inputs
+from o2utui.core.judging.adapting import Adapted, adapt
+from o2utui.core.judging.case import Case
+from o2utui.core.judging.flags import Scores, emptied_classes, judgeable, rank
+from o2utui.core.judging.timetable import needs_evidence
+from o2utui.core.judging.weighing import Features, weigh
 from o2utui.core.methods import METHODS, auto
 from o2utui.core.methods.base import Outcome
-from o2utui.core.methods.timetable import needs_evidence
 from o2utui.core.ranking import Beliefs, Ranking
-from o2utui.core.settings import Settings
 
-
-@dataclass(frozen=True)
-class Case:
-    """What is to be judged, and by which settings."""
-
-    inputs: Inputs
-    labels: Labels
-    groups: np.ndarray  # [N] copies of one training image share a number
-    settings: Settings
-    runtime: Runtime
+Timetable = Callable[[int], dict[str, Phase]]  # announces a run with this many folds of adapting
 
 
 @dataclass(frozen=True)
 class Scan:
-    ranking: Ranking
+    rankings: dict[str, Ranking]  # by split; only "train" where the evidence was not weighed
     # What training goes on from.
     trainer: Trainer
     networks: list[Learner]
     beliefs: Beliefs
+    adapted: Adapted | None
 
 
-def scan(case: Case, phases: dict[str, Phase]) -> Scan:
-    settings, labels, method = case.settings, case.labels, METHODS[case.settings.method]
-    everyone = case.inputs.samples("train", labels.training)
-    trainer = _trainer(case, everyone, phases)
+def scan(case: Case, phases: dict[str, Phase], timetable: Timetable) -> Scan:
+    settings, method = case.settings, METHODS[case.settings.method]
+    trainer = case.trainer(phases)
     outcome = method.run(trainer)
-    scores, features = _scores(outcome, labels), everyone.stored
-    if not settings.model.frozen:
-        first = outcome.networks[0]
-        features = trainer.infer(lambda batch: first.features(batch.view()).half(), everyone).cpu()
-        case.runtime.checkpoints.save("features", features)
+    sources, adapted = _frozen_features(case), None
+    if settings.adapt.enabled and not (adapted := _try_adapting(case, sources[0], phases)):
+        trainer.phases = timetable(0)
+    if learnt := adapted.logits if adapted else _learnt_features(case, trainer, outcome):
+        case.runtime.checkpoints.save("features", learnt["train"])
+        sources.append(Features.of(learnt))
 
-    evidence = _weigh(case, features) if needs_evidence(settings) else None
-    if method.combine and evidence:
-        beliefs = evidence
-        scores = replace(scores, score=method.combine(beliefs, scores.o2u_score, settings))
+    evidence = weigh(case, sources) if needs_evidence(settings) else {}
+    scores = _scores(case, outcome)
+    if method.combine:
+        beliefs = evidence["train"].beliefs
+        score = method.combine(beliefs, scores.o2u_score, settings)
+        scores = replace(scores, score=score, is_log_odds=True)
     else:
-        beliefs = _own_beliefs(trainer, outcome.networks, everyone, labels.given)
-    ranking = _rank(case, scores, beliefs, evidence, settings.remove)
+        beliefs = _own_beliefs(case, trainer, outcome.networks)
+    ranking = _rank(case, scores, beliefs, evidence.pop("train", None), settings.remove)
     if emptied := emptied_classes(ranking):
         case.runtime.note(f"Every image is flagged in: {', '.join(emptied[:20])}.")
     case.runtime.emit(ranking.suspects())
-    return Scan(ranking, trainer, outcome.networks, beliefs)
+    held_out = {name: _rank_held_out(case, name, each, ranking) for name, each in evidence.items()}
+    return Scan({"train": ranking} | held_out, trainer, outcome.networks, beliefs, adapted)
 
 
 def rerank(case: Case, old: Ranking, share: float | None) -> Ranking:
@@ -74,14 +72,15 @@ def rerank(case: Case, old: Ranking, share: float | None) -> Ranking:
 
     `share` is the error rate where it is known.
     """
-    frozen, checkpoints = case.settings.model.frozen, case.runtime.checkpoints
-    features = case.inputs.samples("train").stored if frozen else checkpoints.load("features")
-    if features is None:
+    sources = _frozen_features(case)
+    if (learnt := case.runtime.checkpoints.load("features")) is not None:
+        sources.append(Features.of({"train": learnt}))
+    if not sources:
         raise UserError("The run's saved features are gone, so it cannot be re-ranked.")
-    beliefs = _weigh(case, features)
-    score = auto.combine(beliefs, old.o2u_score, case.settings)
-    scores = Scores(score, old.o2u_score, old.state, old.labelled)
-    return _rank(case, scores, beliefs, beliefs, share)
+    evidence = weigh(case, sources)["train"]
+    score = auto.combine(evidence.beliefs, old.o2u_score, case.settings)
+    scores = Scores(score, old.o2u_score, old.state, old.labelled, is_log_odds=True)
+    return _rank(case, scores, evidence.beliefs, evidence, share)
 
 
 def refuse_if_changed(inputs: Inputs, labels: Labels, runtime: Runtime) -> None:
@@ -92,28 +91,39 @@ def refuse_if_changed(inputs: Inputs, labels: Labels, runtime: Runtime) -> None:
     runtime.checkpoints.save("dataset", now)
 
 
-def test_samples(case: Case) -> Samples | None:
-    """The test split, or else a validation split that steers nothing."""
-    spare = None if case.settings.settles else case.inputs.held_out("val")
-    return case.inputs.held_out("test") or spare
+def _frozen_features(case: Case) -> list[Features]:
+    inputs = case.inputs
+    if inputs.scaling is None:
+        return []
+    return [Features({name: inputs.vectors(name) for name in case.labels}, inputs.scaling)]
 
 
-def _trainer(case: Case, everyone: Samples, phases: dict[str, Phase]) -> Trainer:
-    inputs, labels, test = case.inputs, case.labels, test_samples(case)
-    monitor = Monitor(case.runtime.emit, inputs.train.split, labels, inputs.classes, test)
-    return Trainer(
-        settings=case.settings,
-        runtime=case.runtime,
-        phases=phases,
-        data=everyone.subset(torch.from_numpy(labels.trained)),
-        classes=len(inputs.classes),
-        make_network=inputs.network_factory(),
-        validation=inputs.held_out("val") if case.settings.settles else None,
-        show=monitor.window(),
-    )
+def _learnt_features(case: Case, trainer: Trainer, outcome: Outcome) -> dict[str, Tensor]:
+    """Where a method trains on pixels, what its first network's last layer sees."""
+
+    def features(batch: Batch) -> Tensor:
+        return outcome.networks[0].features(batch.view()).half()
+
+    splits = [] if case.settings.model.frozen else case.labels
+    return {name: trainer.infer(features, case.inputs.samples(name)).cpu() for name in splits}
 
 
-def _scores(outcome: Outcome, labels: Labels) -> Scores:
+def _try_adapting(case: Case, frozen: Features, phases: dict[str, Phase]) -> Adapted | None:
+    """A backbone that cannot be trained here still leaves the frozen features' ranking."""
+    try:
+        return adapt(case, frozen, phases)
+    except (Stopped, OSError):
+        raise
+    except Exception as error:
+        if case.runtime.hardware.world > 1:  # the other processes would wait for ever
+            raise
+        case.runtime.note(f"Not adapted, since it failed: {str(error).partition(chr(10))[0]}")
+        return None
+
+
+def _scores(case: Case, outcome: Outcome) -> Scores:
+    labels = case.labels["train"]
+
     def spread(values: Tensor | None, blank: np.generic) -> np.ndarray:
         whole = np.full(len(labels.given), blank)
         whole[labels.trained] = blank if values is None else values.cpu().numpy()
@@ -127,48 +137,32 @@ def _scores(outcome: Outcome, labels: Labels) -> Scores:
     )
 
 
-def _weigh(case: Case, features: Tensor) -> Beliefs:
-    runtime = case.runtime
-    runtime.begin("evidence")
-    with runtime.hardware.fast_matmul():
-        return runtime.hardware.once(
-            lambda: weigh(
-                features,
-                case.labels.voting,
-                trusted=case.labels.trusted,
-                groups=case.groups,
-                classes=len(case.inputs.classes),
-                settings=case.settings.evidence,
-                seed=case.settings.seed,
-                device=runtime.hardware.device,
-                progress=runtime.advance,
-            )
-        )
-
-
 def _rank(
-    case: Case, scores: Scores, beliefs: Beliefs, evidence: Beliefs | None, share: float | None
+    case: Case, scores: Scores, beliefs: Beliefs, evidence: Judgement | None, share: float | None
 ) -> Ranking:
-    """Flags exactly `share` if it is given, and else as many as the `evidence` expects."""
-    inputs, labels = case.inputs, case.labels
-    if share is None and evidence:
-        count = expected_errors(evidence, labels)
-    else:
-        count = round((share or 0) * (labels.given != UNLABELLED).sum())
-    exactly = share is not None
-    return rank(inputs.train, inputs.classes, labels, scores, beliefs, count=count, exactly=exactly)
+    labels = case.labels["train"]
+    scores = replace(scores, may_flag=scores.may_flag & judgeable(labels, case.groups.left_out))
+    return rank(case.inputs.train, case.inputs.classes, labels, scores, beliefs, evidence, share)
 
 
-def _own_beliefs(
-    trainer: Trainer, networks: list[Learner], everyone: Samples, given: np.ndarray
-) -> Beliefs:
+def _rank_held_out(case: Case, name: str, evidence: Judgement, train: Ranking) -> Ranking:
+    """A class that training could not judge cannot be judged here either."""
+    labels, beliefs = case.labels[name], evidence.beliefs
+    known = judgeable(case.labels["train"], np.arange(len(train.ids)))
+    known = np.setdiff1d(train.given[known], train.unrecognised)
+    may_flag = np.isin(labels.given, known) & (train.evidence != "blind")
+    nothing = np.full(len(may_flag), np.nan, np.float32), np.full(len(may_flag), -1, np.int8)
+    scores = Scores(beliefs.log_odds, *nothing, may_flag, is_log_odds=True)
+    return rank(case.inputs.splits[name], train.classes, labels, scores, beliefs, evidence, None)
+
+
+def _own_beliefs(case: Case, trainer: Trainer, networks: list[Learner]) -> Beliefs:
     """What a method's networks make of each image."""
-    labels = torch.tensor(given, device=trainer.device)
 
     def likeliest(batch: Batch) -> Tensor:
         probabilities = mean_logits(networks, batch.view()).softmax(1)
-        chosen = shortlist(probabilities, labels[batch.index])
+        chosen = shortlist(probabilities, batch.labels)
         return torch.stack([chosen, probabilities.gather(1, chosen)], 1)
 
-    both = trainer.infer(likeliest, everyone).cpu().numpy()
+    both = trainer.infer(likeliest, case.inputs.samples("train")).cpu().numpy()
     return Beliefs(both[:, 0].astype(np.int64), both[:, 1])

@@ -30,9 +30,11 @@ MethodName = Literal[
 @dataclass(frozen=True, kw_only=True)
 class Model:
     backbone: str = "vit_small_patch14_dinov2.lvd142m"
+    smaller_backbone: str | None = None  # it adapts, and stands in where the other is not to be had
     pretrained: bool = True
     weights: str | None = None  # a local file, in place of the download
     frozen: bool = True  # train heads on cached embeddings, not the backbone on pixels
+    depths: bool = True  # embeddings include earlier stages of the backbone
     image_size: Count = 224
     small_image_size: CountOrZero = 196  # for thumbnails, which are only enlarged; 0: image_size
     hidden: Count = 256  # units of a head
@@ -102,11 +104,25 @@ class DST(Stage):
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    landmarks: Count = 1024
-    rounds: Count = 3
+    landmarks: Count = 1280
+    rounds: Count = 6  # at most
+    infer_groups: bool = True  # frames and variants of one picture
     transitions: bool = True  # fit which class is mistaken for which
     sharpen: bool = True  # allow for errors that hide among the hard images
-    o2u_weight: Weight = 1.0  # log-odds for each standard deviation of O2U-Net's score
+    o2u_weight: Weight = 0.0  # log-odds for each standard deviation of O2U-Net's score
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adapt:
+    enabled: bool = False  # train a backbone on the pixels, if a trial shows a gain
+    folds: Annotated[int, Ge(2)] = 3
+    samples: Annotated[int, Ge(100)] = 30_000  # at most this many images train, over all folds
+    image_size: Count = 196
+    small_image_size: Count = 112  # for images of up to one and a half times this
+    rate: Positive = 8e-5
+    batch: BatchSize = 128
+    cycles: Count = 2  # of two epochs each
+    dst_epochs: Count = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +141,7 @@ class Settings:
     o2u: O2U = O2U()
     dst: DST = DST()
     evidence: Evidence = Evidence()
+    adapt: Adapt = Adapt()
 
     @property
     def settles(self) -> bool:

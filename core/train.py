@@ -7,46 +7,57 @@ from typing import Any
 import numpy as np
 import torch
 
-from o2utui.core.dataset import SMALL_CLASS
+from o2utui.core.dataset import UNLABELLED
 from o2utui.core.engine.learner import Learner
-from o2utui.core.engine.trainer import Trainer
+from o2utui.core.judging.case import Case
+from o2utui.core.judging.flags import judgeable
 from o2utui.core.methods import METHODS
 from o2utui.core.methods.base import train_one
-from o2utui.core.scan import Case, Scan, test_samples
+from o2utui.core.scan import Scan
 
 
-def train(case: Case, scan: Scan) -> list[Learner]:
-    trainer, ranking, trained = scan.trainer, scan.ranking, case.labels.trained
-    if (retrain := METHODS[case.settings.method].retrain) is None:
-        return scan.networks
-    labels, beliefs = case.labels.training[trained], scan.beliefs.take(trained)
+def train(case: Case, scan: Scan) -> Scan:
+    """With the classifier in place of the scan's networks. An adapted backbone already is one."""
+    retrain, ranking = METHODS[case.settings.method].retrain, scan.rankings["train"]
+    if retrain is None or scan.adapted:
+        return scan
+    trained = case.labels["train"].trained
+    labels, beliefs = case.labels["train"].training[trained], scan.beliefs.take(trained)
     # A reviewer's new label is flagged in the ranking, but is no longer in doubt.
     flagged = ranking.flagged[trained] & (labels == ranking.given[trained])
-    too_small = np.bincount(labels)[labels, None] < SMALL_CLASS
-    probabilities = np.where(
-        too_small, beliefs.candidates == labels[:, None], beliefs.probabilities
-    )
-    beliefs = replace(beliefs, probabilities=probabilities)
-    return retrain(trainer, torch.tensor(flagged, device=trainer.device), beliefs)
+    spared = ~judgeable(case.labels["train"], case.groups.left_out)[trained]
+    spared |= np.isin(labels, ranking.unrecognised) | (ranking.evidence == "blind")
+    beliefs.pin(np.flatnonzero(spared), labels[spared])
+    networks = retrain(scan.trainer, torch.tensor(flagged, device=scan.trainer.device), beliefs)
+    return replace(scan, networks=networks)
 
 
-def evaluate(case: Case, trainer: Trainer, networks: list[Learner]) -> dict[str, Any]:
-    """Accuracy overall and by class; nothing without a test set."""
-    if (test := test_samples(case)) is None:
+def evaluate(case: Case, scan: Scan) -> dict[str, Any]:
+    """Accuracy overall and by class, on the test images that have no copy in training."""
+    if (name := case.test_split) is None:
         return {}
-    labels, classes = test.labels.cpu().numpy(), case.inputs.classes
+    labels, counted, trainer = case.labels[name].training, case.unleaked(name), scan.trainer
 
     def right(networks: list[Learner]) -> np.ndarray:
-        return trainer.predictions(networks, test).cpu().numpy() == labels
+        return trainer.predictions(networks, case.inputs.samples(name)).cpu().numpy() == labels
 
-    robust = right(networks)
-    sizes, hits = np.bincount(labels), np.bincount(labels, robust)
-    results = {
-        "test_accuracy": float(robust.mean()),
-        "class_accuracy": {classes[i]: hits[i] / sizes[i] for i in np.flatnonzero(sizes)},
+    if scan.adapted:
+        robust = scan.adapted.logits[name].chunk(2, 1)[1].argmax(1).numpy() == labels
+    else:
+        robust = right(scan.networks)
+    results: dict[str, Any] = {}
+    if (labels != UNLABELLED).any():
+        results["test_accuracy_with_leaks"] = float(robust[labels != UNLABELLED].mean())
+    if not counted.any():
+        return results
+    sizes, hits = np.bincount(labels[counted]), np.bincount(labels[counted], robust[counted])
+    results["test_accuracy"] = float(robust[counted].mean())
+    results["class_accuracy"] = {
+        case.inputs.classes[i]: hits[i] / sizes[i] for i in np.flatnonzero(sizes)
     }
     if case.settings.compare:
-        results["comparison"] = compare(right(train_one(trainer, "plain").networks), robust)
+        plain = right(train_one(trainer, "plain").networks)
+        results["comparison"] = compare(plain[counted], robust[counted])
     return results
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,18 @@ from o2utui.core.dataset import UNLABELLED, Dataset, Labels
 from o2utui.core.engine.runtime import Runtime
 from o2utui.core.errors import UserError
 from o2utui.core.inputs.loading import Inputs, load_inputs, loading_phase
-from o2utui.core.methods.timetable import announce
+from o2utui.core.judging.case import Case
+from o2utui.core.judging.timetable import announce, needs_evidence
+from o2utui.core.judging.weighing import with_depths_weighed
+from o2utui.core.methods import METHODS
 from o2utui.core.models.classifier import assemble
 from o2utui.core.noise import with_noise
 from o2utui.core.ranking import Ranking
-from o2utui.core.scan import Case, refuse_if_changed, rerank, scan
+from o2utui.core.scan import refuse_if_changed, rerank, scan
 from o2utui.core.settings import Settings
 from o2utui.core.train import evaluate, train
 from o2utui.findings.phase import run_search
+from o2utui.findings.related import find_groups
 from o2utui.findings.search import Findings
 from o2utui.runs.result import Result
 from o2utui.runs.summary import data_event, summarise
@@ -31,23 +36,32 @@ def scan_and_train(
         raise UserError(f"`settle` watches a validation split, and {dataset.name} has none.")
     if settings.compare and len(dataset.splits) == 1:
         raise UserError("--compare needs images to compare on: add --test DATA.")
-    phases = announce(settings, runtime, loading_phase(dataset, settings.model), trains)
+    loading = loading_phase(dataset, settings.model)
+    settings = _feasible(settings, loading)
+    timetable = partial(announce, settings, runtime, loading, trains)
+    phases = timetable(settings.adapt.folds * settings.adapt.enabled)
     inputs, labels = _load(dataset, settings, runtime, verdicts)
-    runtime.emit(data_event(dataset, labels.given, len(inputs.skipped)))
-    refuse_if_changed(inputs, labels, runtime)
+    runtime.emit(data_event(dataset, labels["train"].given, len(inputs.skipped)))
+    refuse_if_changed(inputs, labels["train"], runtime)
     findings = run_search(inputs, runtime, settings.checks)
-    case = Case(inputs, labels, findings.groups, settings, runtime)
-    found = scan(case, phases)
+    case = _case(inputs, labels, findings, settings, runtime)
+    found = scan(case, phases, timetable)
+    ranking = found.rankings["train"]
     if verdicts:
-        count = len({v for _, v in matched(verdicts, found.ranking.ids, found.ranking.digests)})
+        count = len({v for _, v in matched(verdicts, ranking.ids, ranking.digests)})
         gone = "" if count == len(verdicts) else " The other images have changed or gone."
         runtime.note(f"Applied {count:,} of {len(verdicts):,} verdicts.{gone}")
 
-    networks = train(case, found) if trains else found.networks
-    summary = summarise(found.ranking) | evaluate(case, found.trainer, networks)
-    summary |= {"skipped": len(inputs.skipped), "model": trains} | _counts(findings, inputs)
-    model = assemble([each.network for each in networks], inputs) if trains else None
-    return Result(found.ranking, summary, inputs.skipped, findings.rows, model)
+    found = train(case, found) if trains else found
+    summary = summarise(ranking) | evaluate(case, found) | _counts(findings, inputs)
+    summary |= {"skipped": len(inputs.skipped), "model": trains, "adapted": bool(found.adapted)}
+    model = None
+    if trains and found.adapted:
+        model = assemble(found.adapted.networks, found.adapted.inputs)
+    elif trains:
+        model = assemble([each.network for each in found.networks], case.inputs)
+    held_out = {name: each for name, each in found.rankings.items() if name != "train"}
+    return Result(ranking, summary, inputs.skipped, findings.rows, model, held_out)
 
 
 def rank_again(
@@ -59,27 +73,61 @@ def rank_again(
     share: float | None,
 ) -> Ranking:
     loading = loading_phase(dataset, settings.model)
-    announce(replace(settings, method="auto"), runtime, loading, train=False)
+    announce(replace(settings, method="auto"), runtime, loading, train=False, folds=0)
     inputs, labels = _load(dataset, settings, runtime, verdicts)
     same_images = np.array_equal(inputs.train.digests, old.digests)
-    if not (same_images and np.array_equal(labels.given, old.given)):
+    if not (same_images and np.array_equal(labels["train"].given, old.given)):
         raise UserError("The dataset has changed since the scan, so it cannot be re-ranked.")
-    groups = run_search(inputs, runtime, settings.checks).groups
-    return rerank(Case(inputs, labels, groups, settings, runtime), old, share)
+    findings = run_search(inputs, runtime, settings.checks)
+    return rerank(
+        _case(inputs, {"train": labels["train"]}, findings, settings, runtime), old, share
+    )
+
+
+def _feasible(settings: Settings, loading: str | None) -> Settings:
+    """Only the default method adapts, and only a frozen backbone that reads images."""
+    possible = loading == "embed" and METHODS[settings.method].combine is not None
+    return settings if possible else replace(settings, adapt=replace(settings.adapt, enabled=False))
 
 
 def _load(
     dataset: Dataset, settings: Settings, runtime: Runtime, verdicts: list[Verdict]
-) -> tuple[Inputs, Labels]:
+) -> tuple[Inputs, dict[str, Labels]]:
     noisy = with_noise(dataset, settings.noise, settings.seed)
-    inputs = load_inputs(noisy, settings.model, runtime)
-    split, digests = inputs.train.split, inputs.train.digests
-    labels = Labels(split.labels, *trusted_labels(verdicts, split.ids, digests, dataset.classes))
-    if (labels.voting != UNLABELLED).sum() < 4:
+    inputs, labels = load_inputs(noisy, settings.model, runtime), {}
+    for name, loaded in inputs.splits.items():
+        reviewed = trusted_labels(
+            verdicts if name == "train" else [], loaded.split.ids, loaded.digests, dataset.classes
+        )
+        labels[name] = Labels(loaded.split.labels, *reviewed)
+    if (labels["train"].voting != UNLABELLED).sum() < 4:
         raise UserError(
             "The verdicts exclude nearly every image, which leaves nothing to learn from."
         )
-    return inputs, labels
+    return inputs, {
+        name: each for name, each in labels.items() if (each.voting != UNLABELLED).any()
+    }
+
+
+def _case(
+    inputs: Inputs,
+    labels: dict[str, Labels],
+    findings: Findings,
+    settings: Settings,
+    runtime: Runtime,
+) -> Case:
+    vectors, split, scaling = None, inputs.train.split, inputs.scaling
+    if settings.evidence.infer_groups and needs_evidence(settings):
+        runtime.begin("groups")
+        if scaling and (stored := split.embeddings) is not None:
+
+            def vectors(rows: np.ndarray) -> np.ndarray:
+                return (stored[rows].astype(np.float32) - scaling.centre) * scaling.scale
+
+    groups = runtime.hardware.once(
+        lambda: find_groups(split, findings.groups, vectors, runtime.advance)
+    )
+    return with_depths_weighed(Case(inputs, labels, groups, settings, runtime))
 
 
 def _counts(findings: Findings, inputs: Inputs) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -60,12 +60,15 @@ def execute(
         # Only now is torch loaded: bad input has been refused without waiting for it.
         from o2utui.pipeline import scan_and_train
 
+        settings = _final_settings(spec, dataset, runtime)
+        if written:
+            written.update_config(settings=asdict(settings), settings_on_gpu=None)
         judged = spec.parent or run
         verdicts = read_verdicts(judged) if judged else []
-        result = scan_and_train(dataset, spec.settings, runtime, verdicts, spec.command == "train")
+        result = scan_and_train(dataset, settings, runtime, verdicts, spec.command == "train")
         seconds = read_state(written).seconds if written else time.monotonic() - started
         summary = {"run": run and str(run.path)} | result.summary
-        summary |= best_and_last(state.epochs.values())
+        summary |= {} if summary["adapted"] else best_and_last(state.epochs.values())
         summary |= {"seconds": round(seconds, 2), "notes": state.notes}
         result = replace(result, summary=summary, run=run.path if run else None)
         if written:
@@ -86,6 +89,20 @@ def rerank(run: RunFolder) -> None:
         old, dataset = run.read_ranking(), read_dataset(present_source(run, with_test=False))
         share = run.summary.get("audit", {}).get("rate", settings.remove)
         run.write_ranking(rank_again(dataset, settings, runtime, read_verdicts(run), old, share))
+
+
+def _final_settings(spec: RunSpec, dataset: Dataset, runtime: "Runtime") -> Settings:
+    """The default preset follows the device, and the backbone what this machine can load."""
+    settings = spec.on_gpu if spec.on_gpu and runtime.hardware.is_cuda else spec.settings
+    model, begun = settings.model, runtime.checkpoints.load("dataset") is not None
+    if begun or not (model.smaller_backbone and dataset.train.images):
+        return settings
+    from o2utui.core.models.backbones import is_obtainable
+
+    if all(runtime.hardware.gather(is_obtainable(model.backbone))):
+        return settings
+    runtime.note(f"{model.backbone} cannot be downloaded, so {model.smaller_backbone} is used.")
+    return replace(settings, model=replace(model, backbone=model.smaller_backbone))
 
 
 def _store(result: Result, run: RunFolder) -> None:

@@ -65,7 +65,7 @@ class Monitor:
         x, y = seen.points[shown].astype(float).round(3).T.tolist()
         event: Division = {
             "type": "division",
-            "phase": "dst",
+            "phase": seen.phase,
             "epoch": seen.epoch,
             "counts": [np.bincount(each, minlength=len(SETS)).tolist() for each in sets],
             "scatter": list(zip(x, y, sets[0][shown].tolist(), strict=True)),

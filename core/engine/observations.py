@@ -22,6 +22,7 @@ class Suspicion(NamedTuple):
 class Sets(NamedTuple):
     """DST's division of the samples `among`. From `points` on, it is the first network's."""
 
+    phase: str
     epoch: int
     among: Tensor  # [n] indices
     sets: list[Tensor]  # [n] into events.SETS, for each network

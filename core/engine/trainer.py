@@ -42,22 +42,24 @@ class Trainer:
         make_network: Callable[[], nn.Module],
         show: Show,
         validation: Samples | None = None,
+        prefix: str = "",  # of every phase, where a method runs more than once
     ) -> None:
         self.settings, self._runtime, self.phases = settings, runtime, phases
         self.data, self.classes, self.make_network = data, classes, make_network
         self.show, self.note, self.validation = show, runtime.note, validation
+        self._prefix = prefix
         self.hardware = hardware = runtime.hardware
         self.device = hardware.device
         self.fewest_samples = 2 * hardware.world  # in a batch: BatchNorm needs two in each process
         graphs = data.stored.is_cuda and hardware.world == 1 and hardware.dtype != torch.half
         self._run_steps = GraphRunner() if graphs and settings.model.cuda_graphs else _run_eagerly
         self._shuffler = torch.Generator()
-        self._phase, self._epoch, self._seen, self._loss = "", 0, 0, math.nan
+        self.phase, self._epoch, self._seen, self._loss = "", 0, 0, math.nan
         self._epoch_start_is_saved = True
 
     def learner(self, name: str) -> Learner:
         """A new network, whose initial weights follow from the seed and `name`."""
-        self._reseed(name)
+        self._reseed(self._prefix + name)
         return Learner(self.make_network(), self.settings.optimiser, self.hardware)
 
     def zeros(self) -> Tensor:
@@ -79,10 +81,11 @@ class Trainer:
         `state` is all that the loop's body changes, in place. It is saved and restored here, and
         every epoch has its own seed, so a resumed run repeats an undisturbed one.
         """
+        phase = self._prefix + phase
         rates = self.phases[phase].rates
         learners = [part for part in state if isinstance(part, Learner)]
         record = self._restore(phase, state)
-        self._phase, self._epoch_start_is_saved = phase, True
+        self.phase, self._epoch_start_is_saved = phase, True
         self._runtime.begin(phase, record["epoch"] / len(rates))
         saved_at = time.monotonic()
         while (epoch := record["epoch"]) < len(rates):
@@ -124,8 +127,8 @@ class Trainer:
         self._loss = self.hardware.total(losses).sum().item() / len(order)
         if not math.isfinite(self._loss):
             raise UserError(
-                f"The loss stopped being finite in epoch {self._epoch + 1} of {self._phase}. "
-                f"Lower `{self.phases[self._phase].rate_setting}`."
+                f"The loss stopped being finite in epoch {self._epoch + 1} of {self.phase}. "
+                f"Lower `{self.phases[self.phase].rate_setting}`."
             )
         return losses
 
@@ -158,14 +161,14 @@ class Trainer:
     def _training_batches(self, order: Tensor) -> Iterator[Batch]:
         rank, world, fewest = self.hardware.rank, self.hardware.world, self.fewest_samples
         enough_steps = max(_SMALLEST_BATCH, len(order) // self.settings.optimiser.min_steps)
-        parts = list(order.split(max(min(self.phases[self._phase].batch, enough_steps), fewest)))
+        parts = list(order.split(max(min(self.phases[self.phase].batch, enough_steps), fewest)))
         # Nothing is dropped or padded: a remnant too small to share joins the batch before it.
         if len(parts[-1]) < fewest:
             parts[-2:] = [torch.cat(parts[-2:])]
         return self.data.batches([part[rank::world] for part in parts], augment=True)
 
     def _counted(self, batches: Iterable[Batch], total: int) -> Iterator[Batch]:
-        phase = self.phases[self._phase]
+        phase = self.phases[self.phase]
         for batch in batches:
             yield batch
             images = len(batch.index) * self.hardware.world

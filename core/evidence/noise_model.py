@@ -1,33 +1,21 @@
 """From held-out class scores to the probability that each label is wrong.
 
 P(given label | image) = sum over c of P(c | image) T[c, given]. P(c | image) is a softmax of a few
-weighted signals, T says which class is mistaken for which, and both are fitted to the given labels.
+signals, weighted by the link. T says which class is mistaken for which. Both are fitted to the
+given labels.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import gammaln
 
+from o2utui.core.evidence.signals import Candidates
+
 _ITERATIONS = 3
-_FITTED_ON = 8000  # samples: there are only three weights
+_FITTED_ON = 8000  # samples: there are only a few weights
+# Where noise and the classifier's own doubt fit the labels alike, this tips the fit to doubt.
+_CAUTION = 1.5
 _CONCENTRATIONS = np.array([0.03, 0.1, 0.3, 1, 3, 10, 100])
-
-
-@dataclass(frozen=True)
-class Candidates:
-    classes: np.ndarray  # [N, K]; the given label is first
-    signals: np.ndarray  # [N, K + 1, S]; the last row is the mean over all other classes
-    class_count: int
-
-    def probabilities(self, weights: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
-        """P(c | image), [n, K + 1], from the image alone."""
-        signals = self.signals[rows]
-        logits = signals.reshape(-1, len(weights)) @ weights.astype(np.float32)
-        odds = np.exp(logits.reshape(len(signals), -1).clip(-40, 40))
-        odds[:, -1] *= self.class_count - self.classes.shape[1]
-        return odds / odds.sum(1, keepdims=True)
 
 
 class NoiseModel:
@@ -42,21 +30,21 @@ class NoiseModel:
         self.label_share = np.bincount(self.given, minlength=count) / len(classes)
         self.sample = np.random.default_rng(seed).permutation(len(classes))[:_FITTED_ON]
 
-    def fit(self, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The posterior over each sample's candidates, and the weights, fitted unless given."""
-        signals, free = self.candidates.signals, weights is None
-        weights = np.ones(signals.shape[2]) if weights is None else weights
+    def fit(self, link: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The posterior over each sample's candidates, and the link, fitted unless given."""
+        signals, free = self.candidates.signals, link is None
+        link = np.ones(signals.shape[2]) if link is None else link
         likeliest = signals[:, :-1, 0].argmax(1)
         posterior = np.eye(signals.shape[1] - 1, dtype=np.float32)[likeliest]
         for iteration in range(_ITERATIONS + 1):
             emission, wrong_rate = self._emissions(posterior, sceptical=not free)
             boost = 1.0
             if iteration < _ITERATIONS:
-                weights, boost = self._maximise(emission, wrong_rate, weights, free)
-            prior = self.candidates.probabilities(weights, slice(None))
+                link, boost = self._maximise(emission, wrong_rate, link, free)
+            prior = self.candidates.probabilities(link)
             posterior = _joint(prior, emission, wrong_rate, boost)[:, :-1] + 1e-30
             posterior /= posterior.sum(1, keepdims=True)
-        return posterior, weights
+        return posterior, link
 
     def _emissions(self, posterior: np.ndarray, sceptical: bool) -> tuple[np.ndarray, np.ndarray]:
         """T[c, given] and 1 - T[c, c] for each sample's candidates c, and for the other classes."""
@@ -81,7 +69,7 @@ class NoiseModel:
         wrong = np.bincount(self.true_of[off], seen[off], count)
         wrong_rate = ((wrong + rate * (1 - share)) / (sizes + 1)).clip(1e-6, 0.999)
         if sceptical:
-            # Imposed weights turn the classifier's own confusions into seeming noise. So a pair
+            # An imposed link turns the classifier's own confusions into seeming noise. So a pair
             # keeps only the excess that stands three deviations clear of its doubtful samples.
             doubt = np.bincount(self.pair_of.ravel(), (posterior * (1 - posterior)).ravel())
             seen = seen - (seen - expected).clip(0, 3 * np.sqrt(doubt))
@@ -96,30 +84,31 @@ class NoiseModel:
         )
 
     def _maximise(
-        self, emission: np.ndarray, wrong_rate: np.ndarray, weights: np.ndarray, free: bool
+        self, emission: np.ndarray, wrong_rate: np.ndarray, link: np.ndarray, free: bool
     ) -> tuple[np.ndarray, float]:
-        """The weights together with a factor on all noise: EM alone trades the two very slowly."""
+        """The link together with a factor on all noise: EM alone trades the two very slowly."""
         emission, wrong_rate = emission[self.sample], wrong_rate[self.sample].clip(max=0.999)
-        signals = self.candidates.signals[self.sample]
-        sample = Candidates(self.candidates.classes[self.sample], signals, len(self.label_share))
+        sample, cost = self.candidates.take(self.sample), _CAUTION / np.sqrt(len(self.given))
 
         def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
-            prior, boost = sample.probabilities(values[:-1], slice(None)), float(np.exp(values[-1]))
+            prior, boost = sample.probabilities(values[:-1]), float(np.exp(values[-1]))
             joint = _joint(prior, emission, wrong_rate, boost)
             likelihood = joint.sum(1, keepdims=True) + 1e-30
             posterior = joint / likelihood
             boosted = boost * wrong_rate / (1 + (boost - 1) * wrong_rate)
             gradient = np.append(
-                (posterior - prior).ravel() @ signals.reshape(-1, len(weights)),
+                (posterior - prior).ravel() @ sample.signals.reshape(-1, len(link)),
                 posterior[:, 1:].sum() - (posterior * boosted).sum(),
             )
-            return -np.log(likelihood).mean(dtype=float), -gradient.astype(float) / len(joint)
+            gradient, rate = -gradient.astype(float) / len(joint), boosted.mean(dtype=float)
+            gradient[-1] += cost * (boosted * (1 - boosted)).mean()
+            return cost * rate - np.log(likelihood).mean(dtype=float), gradient
 
         # No weight is negative: a higher score never makes a class less likely.
-        bounds = [(0, 20) if free else (weight, weight) for weight in weights] + [(-2, 2)]
+        bounds = [(0, 20) if free else (weight, weight) for weight in link] + [(-2, 2)]
         best = minimize(
             loss_and_gradient,
-            np.append(weights, 0),
+            np.append(link, 0),
             jac=True,
             method="L-BFGS-B",
             bounds=bounds,

@@ -1,133 +1,195 @@
-"""Kernel ridge regression, whose leave-one-out predictions have a closed form.
+"""Kernel ridge regression, whose predictions without a group of images have a closed form.
 
-Every image is judged by a classifier that saw all labels but its own and its copies', for the
-price of a single fit. Landmarks (Nyström) keep the cost linear in the number of images.
+Every image is judged by a classifier that saw all labels but its own group's, for the price of a
+single fit. Landmarks (Nyström) keep the cost linear in the number of images.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from o2utui.core.ranking import Beliefs
 
-_KERNEL_SHARPNESS = 2.0  # exp(2 (cosine - 1))
-_PENALTIES = (0.1, 0.3, 1, 3, 10, 30, 100, 300)
-_WIDEST_LINEAR_PART = 2048
+_PENALTIES = (0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300)
 _KEPT_BYTES = 2**29  # kernel features that take more are computed again on each pass
+
+
+Directions = Callable[[Tensor], Tensor]  # row numbers -> their features, of unit length
+
+
+class Scores(NamedTuple):
+    """[n, C] each. `fine` and `coarse` are about 1 for a class's typical member, else 0."""
+
+    fine: Tensor
+    coarse: Tensor  # from little more than each class's mean
+    plain: Tensor  # `fine` before rare classes are lifted: near probabilities
+
+
+def kernel(cosines: Tensor) -> Tensor:
+    return (2 * (cosines - 1)).exp_().add_(cosines, alpha=0.25)
 
 
 class KernelRidge:
     def __init__(
         self,
-        features: Tensor,
+        directions: Directions,
         *,
-        teachers: Tensor,
+        groups: np.ndarray,
+        weights: Tensor,
         classes: int,
         landmarks: int,
         generator: torch.Generator,
     ) -> None:
-        """`teachers[i]` is the row whose target stands for i and its copies, or -1 for none."""
-        self.features, self.classes, self.device = features, classes, teachers.device
-        count, self.teachers = len(features), teachers.clamp(min=0)
-        self.taught = teachers >= 0
-        self.teaches = (teachers == torch.arange(count, device=self.device)).float()[:, None]
-        shuffled = self.teaches[:, 0].nonzero()[:, 0]
-        shuffled = shuffled[torch.randperm(len(shuffled), generator=generator)]
-        size = min(2048, 2**22 // classes)
-        self.chunks = [slice(start, start + size) for start in range(0, count, size)]
-        self.sample = shuffled[: 2 * size]
-        self._origin = self._rows(self.sample).mean(0)
-        self.landmarks = self._unit(shuffled[:landmarks])
-        self._centre: Tensor | float = 0.0
-        self._centre = self._expand(self.sample).mean(0)
-        self._centre[-1] = 0  # the constant stays
-        self._kept: dict[int, Tensor] = {}
+        """`groups` and `weights` are [N]. A row of weight 0 teaches nothing."""
+        self.directions, self.weights, self.classes = directions, weights, classes
+        self.device, size = weights.device, min(2048, 2**22 // classes)
+        self._block_size = size
+        self.blocks = [block.to(self.device) for block in _blocks(groups, size)]
+        # Exponential races draw in proportion to weight, so that copies do not crowd the landmarks.
+        races = (
+            torch.empty(len(weights)).exponential_(generator=generator).to(self.device) / weights
+        )
+        drawn = races.argsort()[: min(landmarks, int(weights.count_nonzero()))]
+        self.landmarks = directions(drawn)
+        among = kernel(_exact(self.landmarks) @ _exact(self.landmarks).T)
+        self._centre, self._kept = among.mean(0).float().to(self.device), dict[int, Tensor]()
 
-        self.spectrum, self.basis = self._diagonalise()
-        # The last penalty gives the coarse fit: little more than each class's mean.
-        penalties = torch.tensor([*_PENALTIES, len(shuffled) / 100], device=self.device)
-        self.shrink = 1 / (self.spectrum[:, None] + penalties)
-        leverage = [(rows @ self.basis).square_() @ self.shrink for _, rows in self._expanded()]
-        self.leverage = (torch.cat(leverage) * self.teaches).clamp_(max=0.99)
-        self._rotated_sample = self._expand(self.sample) @ self.basis
+        spectrum, self.basis = self._diagonalise(among)
+        # The last penalty gives the coarse fit.
+        penalties = torch.tensor([*_PENALTIES, weights.sum() / 100], device=self.device)
+        self.shrink = 1 / (spectrum[:, None] + penalties)
+        self.leverage = weights.new_empty(len(weights), len(penalties))
+        # About `2 * size` rows in whole groups, to choose the penalty on.
+        self._sample: list[tuple[Tensor, Tensor]] = []
+        for block, rows in self._expanded():
+            rotated = rows @ self.basis
+            self.leverage[block] = rotated.square() @ self.shrink * weights[block, None]
+            count = int(len(block) * 2 * size / len(weights) + torch.rand((), generator=generator))
+            if count or not self._sample:
+                self._sample.append((block[: count or 1], rotated[: count or 1].clone()))
 
-    def held_out(self, beliefs: Beliefs) -> Iterator[tuple[slice, Tensor, Tensor]]:
-        """For each chunk of rows, [n, C] scores of a fine and a coarse fit, about 1 for a class's
-        typical member and 0 for other images."""
+    def fit(self, beliefs: Beliefs) -> Iterator[tuple[Tensor, Scores]]:
+        """Some whole groups' rows at a time, with their scores when their own group is left out."""
         candidates = torch.as_tensor(beliefs.candidates, device=self.device)
         probabilities = torch.as_tensor(beliefs.probabilities, device=self.device)
 
-        def targets(rows: Tensor | slice) -> Tensor:
-            some = probabilities[rows]
-            return some.new_zeros(len(some), self.classes).scatter_add_(1, candidates[rows], some)
+        def targets(block: Tensor) -> Tensor:
+            dense = probabilities.new_zeros(*block.shape, self.classes)
+            return dense.scatter_add_(2, candidates[block], probabilities[block])
 
         moments = torch.zeros(len(self.basis), self.classes, device=self.device)
-        sizes = torch.zeros(2 + len(_PENALTIES), self.classes, device=self.device)
-        for chunk, rows in self._expanded():
-            dense = targets(chunk) * self.teaches[chunk]
-            moments.addmm_(rows.T, dense)
-            sizes[-1] += dense.sum(0)
-            sizes[:-1].addmm_(self.leverage[chunk].T, dense.square())
+        sizes, selves = moments[0].clone(), moments.new_zeros(self.shrink.shape[1], self.classes)
+        for block, rows in self._expanded():
+            weighted = targets(block) * self.weights[block, None]
+            moments.addmm_(rows.flatten(0, 1).T, weighted.flatten(0, 1))
+            sizes += weighted.sum((0, 1))
+            selves.addmm_(
+                self.leverage[block.flatten()].T, (weighted * targets(block)).flatten(0, 1)
+            )
         moments = self.basis.T @ moments
 
-        own = targets(self.sample)
-
         def on_sample(penalty: int) -> Tensor:
-            fitted = self._rotated_sample @ (moments * self.shrink[:, penalty, None])
-            return _without(own, fitted, self.leverage[self.sample, penalty, None])
+            solution = moments * self.shrink[:, penalty, None]
+            return torch.cat(
+                [
+                    self._without(block, rotated, targets(block), rotated @ solution, penalty)
+                    for block, rotated in self._sample
+                ]
+            )
 
-        fine = min(range(len(_PENALTIES)), key=lambda p: float((on_sample(p) - own).square().sum()))
-        fits = []
-        for penalty in (fine, len(_PENALTIES)):
-            weights = moments * self.shrink[:, penalty, None]
-            typical = ((moments * weights).sum(0) - sizes[penalty] + 1) / (sizes[-1] + 1)
-            fits.append((self.basis @ weights, _lift(typical, on_sample(penalty)), penalty))
+        own = torch.cat([targets(block).flatten(0, 1) for block, _ in self._sample])
+        weights = torch.cat([self.weights[block].flatten() for block, _ in self._sample])
+        fine = min(
+            range(len(_PENALTIES)),
+            key=lambda p: float(weights @ (on_sample(p) - own).square().sum(1)),
+        )
+        self._fits = []
+        for penalty in (fine, -1):
+            solution = moments * self.shrink[:, penalty, None]
+            typical = ((moments * solution).sum(0) - selves[penalty] + 1) / (sizes + 1)
+            self._fits.append((self.basis @ solution, _lift(typical, on_sample(penalty)), penalty))
+        for block, rows in self._expanded():
+            # Groups of one need only their leverage, which saves the largest product.
+            rotated, own = rows @ self.basis if block.shape[1] > 1 else rows, targets(block)
+            fits = [self._without(block, rotated, own, rows @ w, p) for w, _, p in self._fits]
+            yield block.flatten(), self._lifted(*fits)
 
-        for chunk, rows in self._expanded():
-            teachers = self.teachers[chunk]
-            own = targets(teachers)
-            leverage = self.leverage[teachers] * self.taught[chunk, None]
-            first, second = (_without(own, rows @ w, leverage[:, p, None]) * s for w, s, p in fits)
-            yield chunk, first, second
+    def predict(
+        self, directions: Directions, groups: np.ndarray
+    ) -> Iterator[tuple[Tensor, Scores]]:
+        """As `fit` yields, by the last fit, for images that it did not see."""
+        for block in _blocks(groups, self._block_size):
+            rows = self._expand(directions(block.flatten()))
+            yield block.flatten(), self._lifted(*(rows @ w for w, _, _ in self._fits))
 
-    def _diagonalise(self) -> tuple[Tensor, Tensor]:
+    def _lifted(self, fine: Tensor, coarse: Tensor) -> Scores:
+        (_, fine_lift, _), (_, coarse_lift, _) = self._fits
+        return Scores(fine * fine_lift, coarse * coarse_lift, fine)
+
+    def _without(
+        self, block: Tensor, rotated: Tensor, own: Tensor, fitted: Tensor, penalty: int
+    ) -> Tensor:
+        """What the fit would have predicted without each group g: y - (I - H_gg)^-1 (y - fit)."""
+        residual, size = own - fitted, block.shape[1]
+        if size == 1:
+            residual /= (1 - self.leverage[block, penalty, None]).clamp(min=0.01)
+            return (own - residual).flatten(0, 1)
+        # In float64, since I - H is nearly singular where a group stands alone.
+        left = _exact(rotated * self.shrink[:, penalty])
+        right, residual = _exact(rotated * self.weights[block, None]).mT, _exact(residual)
+        identity = torch.eye(min(size, len(self.basis))).to(left)
+        if size <= len(self.basis):
+            residual = torch.linalg.solve(identity - left @ right, residual)
+        else:  # the same by Woodbury's identity: a huge group needs no matrix of its own size
+            residual += left @ torch.linalg.solve(identity - right @ left, right @ residual)
+        return (own - residual.float().to(self.device)).flatten(0, 1)
+
+    def _diagonalise(self, among: Tensor) -> tuple[Tensor, Tensor]:
         """A basis in which the penalty is the identity and the Gram matrix is diagonal."""
-        gram: Tensor = torch.zeros((), device=self.device)
-        for chunk, rows in self._expanded():
-            gram = gram + rows.T @ (rows * self.teaches[chunk])
-        exact = self.device if self.device.type == "cuda" else "cpu"  # MPS has no float64
-        gram, landmarks = gram.to(exact).double(), self.landmarks.to(exact).double()
-        count = len(landmarks)
-        penalty = torch.eye(len(gram), dtype=gram.dtype, device=exact)
-        penalty[:count, :count] = _kernel(landmarks, landmarks) + 0.01 * penalty[:count, :count]
-        root = torch.linalg.cholesky(penalty)
-        whiten = torch.linalg.solve_triangular(root, torch.eye(len(root)).to(root), upper=False)
-        spectrum, rotation = torch.linalg.eigh(whiten @ gram @ whiten.T)
+        gram = torch.zeros(len(among) + 1, len(among) + 1, device=self.device)
+        for block, rows in self._expanded():
+            gram.addmm_(rows.flatten(0, 1).T, (rows * self.weights[block, None]).flatten(0, 1))
+        penalty = torch.block_diag(among, among.new_ones(1, 1))
+        identity = torch.eye(len(gram)).to(penalty)
+        root = torch.linalg.cholesky(penalty + 0.01 * identity)
+        whiten = torch.linalg.solve_triangular(root, identity, upper=False)
+        spectrum, rotation = torch.linalg.eigh(whiten @ _exact(gram) @ whiten.T)
         basis = whiten.T @ rotation
         return spectrum.clamp(min=0).float().to(self.device), basis.float().to(self.device)
 
-    def _unit(self, rows: Tensor | slice) -> Tensor:
-        return normalize(self._rows(rows) - self._origin)
+    def _expand(self, directions: Tensor) -> Tensor:
+        similarities = kernel(directions @ self.landmarks.T).sub_(self._centre)
+        return torch.nn.functional.pad(similarities, (0, 1), value=1)
 
-    def _rows(self, rows: Tensor | slice) -> Tensor:
-        rows = rows.to(self.features.device) if isinstance(rows, Tensor) else rows
-        return self.features[rows].to(self.device).float()
-
-    def _expand(self, rows: Tensor | slice) -> Tensor:
-        unit = self._unit(rows)
-        linear = unit[:, :_WIDEST_LINEAR_PART] / 2
-        parts = [_kernel(unit, self.landmarks), linear, unit.new_ones(len(unit), 1)]
-        return torch.cat(parts, 1).sub_(self._centre)
-
-    def _expanded(self) -> Iterator[tuple[slice, Tensor]]:
-        for number, chunk in enumerate(self.chunks):
+    def _expanded(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each block [G, n] with its kernel features [G, n, landmarks + 1]."""
+        for number, block in enumerate(self.blocks):
             if (rows := self._kept.get(number)) is None:
-                rows = self._expand(chunk)
-                if len(self.features) * rows[0].nbytes <= _KEPT_BYTES:
+                rows = self._expand(self.directions(block.flatten())).unflatten(0, block.shape)
+                if len(self.weights) * rows[0, 0].nbytes <= _KEPT_BYTES:
                     self._kept[number] = rows
-            yield chunk, rows
+            yield block, rows
+
+
+def _exact(tensor: Tensor) -> Tensor:
+    return (tensor.cpu() if tensor.is_mps else tensor).double()  # MPS has no float64
+
+
+def _blocks(groups: np.ndarray, most: int) -> Iterator[Tensor]:
+    """Rows as [G, n]: G groups of one size n, and up to `most` rows unless one group is more."""
+    sizes = np.bincount(groups)[groups]
+    order = np.lexsort((groups, sizes))
+    for size, start, count in zip(
+        *np.unique(sizes[order], return_index=True, return_counts=True), strict=True
+    ):
+        yield from (
+            torch.from_numpy(order[start : start + count])
+            .view(-1, size)
+            .split(max(int(most // size), 1))
+        )
 
 
 def _lift(typical: Tensor, scores: Tensor) -> Tensor:
@@ -138,12 +200,3 @@ def _lift(typical: Tensor, scores: Tensor) -> Tensor:
     bearable = (chance * half).quantile(0.5) / chance
     scale = bearable.clamp(half, half.square() / half.min())
     return scale / (scores * scale).amax(1).mean().clamp(min=1e-3)
-
-
-def _kernel(unit: Tensor, landmarks: Tensor) -> Tensor:
-    return (unit @ landmarks.T).sub_(1).mul_(_KERNEL_SHARPNESS).exp_()
-
-
-def _without(own: Tensor, fitted: Tensor, leverage: Tensor) -> Tensor:
-    """What the fit would have predicted without the target `own`."""
-    return (fitted - leverage * own) / (1 - leverage)

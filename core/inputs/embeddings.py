@@ -1,10 +1,14 @@
 """Embeddings of a frozen backbone, each computed once and cached by the image's content."""
 
 import hashlib
+import json
+import math
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +22,10 @@ from o2utui.core.settings import Model
 if TYPE_CHECKING:
     from o2utui.core.inputs.inference import Inference
 
+Parts = list[tuple[int, float]]  # of an embedding: each one's width, and its depth from 0 to 1
+
 _SAVE_EVERY = 256
+_PARTS = b"parts"
 
 
 class Embedder:
@@ -29,30 +36,59 @@ class Embedder:
         identity = hashlib.sha256(f"{model.backbone} {model.margin} {hardware.dtype}".encode())
         if model.weights:
             identity.update(Path(model.weights).read_bytes())
-        self.store = Store(f"embeddings-{model.image_size}-{identity.hexdigest()[:16]}")
+        self.kind: Any = np.dtype("float16" if model.depths else "float32")  # depths make it wide
+        self.store = Store(
+            f"embeddings-{model.image_size}{'-depths' * model.depths}-{identity.hexdigest()[:16]}"
+        )
+
+    @property
+    def parts(self) -> Parts:
+        """Known once any image has been embedded, now or in an earlier run."""
+        stored = dict(self.store.get([_PARTS]))
+        return [(width, depth) for width, depth in json.loads(stored.get(_PARTS, "[]"))]
 
     def __call__(
         self, images: Images, digests: np.ndarray, progress: Progress
     ) -> tuple[np.ndarray, Failures]:
-        """float32 [N, D], zero where an image cannot be read."""
+        """[N, D], zero where an image cannot be read."""
         keys = [digest.tobytes() for digest in digests]
         row_of = {key: row for row, key in enumerate(keys)}  # copies are embedded once
-        vectors = dict(self.store.get(list(row_of)))
-        missing = self.hardware.once(lambda: [r for key, r in row_of.items() if key not in vectors])
-        mine = missing[self.hardware.rank :: self.hardware.world]
-        reasons: dict[bytes, str] = {}
-        for new, failed in self.hardware.gather(self._embed(images, keys, mine, progress)):
-            vectors |= new
-            reasons |= {keys[row]: reason for row, reason in failed.items()}
-        blank = bytes(len(next(iter(vectors.values()), b"")))
-        joined = bytearray().join(vectors.get(key, blank) for key in keys)
-        embeddings = np.frombuffer(joined, np.float32).reshape(len(keys), len(blank) // 4)
-        return embeddings, {row: reasons[key] for row, key in enumerate(keys) if key in reasons}
+        embeddings, wanted = np.zeros((len(keys), 0), self.kind), dict(row_of)
+
+        def keep(vectors: Iterable[tuple[bytes, bytes]]) -> None:
+            nonlocal embeddings
+            for key, vector in vectors:
+                if not embeddings.size:
+                    embeddings = np.zeros((len(keys), len(vector) // self.kind.itemsize), self.kind)
+                embeddings[row_of[key]] = np.frombuffer(vector, self.kind)
+                wanted.pop(key, None)
+
+        keep(self.store.get(list(row_of)) if self.parts else ())
+        # Processes may have different caches, so all that any of them lacks is shared out.
+        missing = sorted(set().union(*self.hardware.gather(set(wanted.values()))))
+        mine, shared = missing[self.hardware.rank :: self.hardware.world], dict[bytes, bytes]()
+        failures = self._embed(
+            images, keys, mine, progress, shared.update if self.hardware.world > 1 else keep
+        )
+        for theirs, failed in self.hardware.gather((shared, failures)):
+            keep(theirs.items())
+            failures = failures | failed
+        last = np.array([row_of[key] for key in keys], int)
+        copies = np.flatnonzero(last != np.arange(len(keys)))
+        embeddings[copies] = embeddings[last[copies]]
+        return embeddings, {
+            row: failures[at] for row, at in enumerate(last.tolist()) if at in failures
+        }
 
     def _embed(
-        self, images: Images, keys: list[bytes], rows: list[int], progress: Progress
-    ) -> tuple[dict[bytes, bytes], Failures]:
-        vectors, failures, size = dict[bytes, bytes](), Failures(), self.model.image_size
+        self,
+        images: Images,
+        keys: list[bytes],
+        rows: list[int],
+        progress: Progress,
+        keep: Callable[[Iterable[tuple[bytes, bytes]]], None],
+    ) -> Failures:
+        failures, size = Failures(), self.model.image_size
         # If only unreadable files are left from an earlier scan, the model need not load.
         for row in rows:
             if not (failed := decode(images, size, [row])[1]):
@@ -60,30 +96,34 @@ class Embedder:
             failures |= failed
         rows = rows[len(failures) :]
         done, unsaved = 0, dict[bytes, bytes]()
+
+        def save() -> None:
+            parts = getattr(self._inference.network, "parts", [(outputs.shape[1], 1.0)])
+            self.store.put([*unsaved.items(), (_PARTS, json.dumps(parts).encode())])
+            keep(unsaved.items())
+            unsaved.clear()
+
         try:
-            for part, outputs, failed in self._encoder(images, rows) if rows else ():
-                if not np.isfinite(outputs).all():
+            for part, outputs, failed in self._inference(images, rows) if rows else ():
+                if not (np.abs(outputs) <= np.finfo(self.kind).max).all():
                     raise UserError(
-                        "The backbone's output is not finite. Try model.precision=float32."
+                        "The backbone's output is not finite. "
+                        "Try model.precision=float32 and model.depths=false."
                     )
-                pairs = zip(part, outputs, strict=True)
-                unsaved |= {
-                    keys[row]: output.tobytes() for row, output in pairs if row not in failed
-                }
+                pairs = zip(part, outputs.astype(self.kind), strict=True)
+                unsaved |= {keys[row]: each.tobytes() for row, each in pairs if row not in failed}
                 failures |= failed
                 done += len(part)
                 if len(unsaved) >= _SAVE_EVERY * (16 if self.hardware.is_cuda else 1):
-                    self.store.put(unsaved.items())
-                    vectors |= unsaved
-                    unsaved = {}
+                    save()
                 progress(done / len(rows), len(part) * self.hardware.world)
         finally:
             if unsaved:
-                self.store.put(unsaved.items())
-        return vectors | unsaved, failures
+                save()
+        return failures
 
     @cached_property
-    def _encoder(self) -> "Inference":
+    def _inference(self) -> "Inference":
         # timm takes seconds to import, and a scan of cached images never needs it.
         from o2utui.core.inputs.inference import Inference
         from o2utui.core.models.backbones import create_backbone
@@ -95,12 +135,17 @@ def sized_for(model: Model, split: Split) -> Model:
     """Thumbnails have no detail for the full size to see, so they get the cheaper one."""
     if not (model.frozen and model.small_image_size and split.images):
         return model
+    small = 2 * longest_side(split, model.small_image_size // 2) <= model.small_image_size
+    return replace(model, image_size=model.small_image_size) if small else model
+
+
+def longest_side(split: Split, limit: int) -> float:
+    """Among 32 of the images. Infinite if one is past `limit`, or if none can be read."""
+    assert split.images is not None
     sides = []
     for row in np.linspace(0, len(split.ids) - 1, 32, dtype=int).tolist():
-        try:
-            sides.append(max(split.images.open(row, model.image_size).size))
-        except UnreadableImage:
-            continue
-        if 2 * sides[-1] > model.small_image_size:
-            return model
-    return replace(model, image_size=model.small_image_size) if sides else model
+        with suppress(UnreadableImage):
+            sides.append(max(split.images.open(row, 2 * limit).size))
+        if sides and sides[-1] > limit:
+            return math.inf
+    return max(sides, default=math.inf)

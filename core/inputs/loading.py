@@ -13,7 +13,7 @@ from o2utui.core.engine.batches import Pixels, Prepare, Samples
 from o2utui.core.engine.hardware import Hardware
 from o2utui.core.engine.runtime import Runtime
 from o2utui.core.errors import UserError
-from o2utui.core.inputs.embeddings import Embedder, sized_for
+from o2utui.core.inputs.embeddings import Embedder, Parts, sized_for
 from o2utui.core.inputs.pixels import Failures, Progress, decoded, read_only_tensor
 from o2utui.core.models.heads import Head, Scaling
 from o2utui.core.settings import Model
@@ -34,11 +34,19 @@ class Inputs:
     splits: dict[str, Loaded]  # "train", and "val" and "test" where the dataset has them
     skipped: list[tuple[str, str]]
     scaling: Scaling | None  # None where networks train on pixels
+    parts: Parts  # of the embeddings; the first is the backbone's own output
     hardware: Hardware
 
     @property
     def train(self) -> Loaded:
         return self.splits["train"]
+
+    def vectors(self, name: str) -> Tensor:
+        """A split's embeddings [n, D], on the host."""
+        embeddings = self.splits[name].split.embeddings
+        assert embeddings is not None
+        kind = np.float16 if embeddings.dtype == np.float16 else np.float32
+        return read_only_tensor(np.ascontiguousarray(embeddings, kind))
 
     def samples(self, name: str, labels: np.ndarray | None = None) -> Samples:
         """Every readable entry of a split, on the device if it fits."""
@@ -47,21 +55,13 @@ class Inputs:
         if loaded.pixels is not None:
             stored, rows, prepare = loaded.pixels, loaded.rows, self._pixels()
         else:
-            assert self.scaling is not None and loaded.split.embeddings is not None
-            kind = np.float16 if loaded.split.embeddings.dtype == np.float16 else np.float32
-            stored = read_only_tensor(np.ascontiguousarray(loaded.split.embeddings, kind))
+            assert self.scaling is not None
+            stored = self.vectors(name)
             rows, prepare = np.arange(len(labels)), self.scaling.on(hardware.device, hardware.dtype)
         if hardware.has_room_for(stored.nbytes):
             stored = stored.to(hardware.device)
         on_device = torch.tensor(labels, device=hardware.device)
         return Samples(stored, torch.tensor(rows, device=stored.device), on_device, prepare)
-
-    def held_out(self, name: str) -> Samples | None:
-        """The labelled part of "val" or "test", if there is any."""
-        if name not in self.splits or (self.splits[name].split.labels == UNLABELLED).all():
-            return None
-        samples = self.samples(name)
-        return samples.subset(samples.labels != UNLABELLED)
 
     def network_factory(self) -> Callable[[], nn.Module]:
         """It keeps no hold on the splits, which methods must not reach."""
@@ -116,8 +116,11 @@ def load_inputs(dataset: Dataset, model: Model, runtime: Runtime) -> Inputs:
             f"such as {name} ({reason})."
         )
     loaded = {name: part for name, part in loaded.items() if part.split.ids}
-    scaling = None if embeddings is None else Scaling.of(embeddings)
-    return Inputs(model, dataset.classes, loaded, skipped, scaling, hardware)
+    parts: Parts = [] if embeddings is None else [(embeddings.shape[1], 1.0)]
+    if embedder:
+        parts = max(hardware.gather(embedder.parts))
+    scaling = None if embeddings is None else Scaling.of(embeddings, [width for width, _ in parts])
+    return Inputs(model, dataset.classes, loaded, skipped, scaling, parts, hardware)
 
 
 def _load(
@@ -125,6 +128,7 @@ def _load(
 ) -> tuple[Loaded, Failures]:
     digests = hardware.once(lambda: split_digests(split, range(len(split.ids))))
     images, embeddings, pixels, failures = split.images, split.embeddings, None, Failures()
+    embeddings = None if images else embeddings
     if images and embedder:
         embeddings, failures = embedder(images, digests, progress)
     elif images:

@@ -1,20 +1,21 @@
-"""The default: O2U-Net, then DST, and a ranking by the held-out evidence. See docs/methods.md."""
+"""The default: O2U-Net, then DST, on heads and perhaps on the backbone; the evidence ranks."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from o2utui.core.engine.batches import Batch
 from o2utui.core.engine.learner import Learner
 from o2utui.core.engine.schedules import Phase
 from o2utui.core.engine.trainer import Trainer
 from o2utui.core.methods.base import Method, Outcome, train_one
-from o2utui.core.methods.dst import DST
+from o2utui.core.methods.dst import DST, co_train
 from o2utui.core.methods.o2u import O2U
 from o2utui.core.ranking import Beliefs
-from o2utui.core.settings import Settings
+from o2utui.core.settings import Model, Optimiser, Settings, SettlingStage
 
 
 def run(trainer: Trainer) -> Outcome:
@@ -39,6 +40,43 @@ def retrain(trainer: Trainer, flagged: Tensor, beliefs: Beliefs) -> list[Learner
         return -torch.linalg.vecdot(likely, probabilities[batch.index])
 
     return train_one(trainer, "retrain", loss).networks
+
+
+def adapt(trainer: Trainer) -> list[nn.Module]:
+    """One backbone through O2U-Net's cycles, which are also DST's warm-up, and then through DST.
+
+    Returns it as it was after each.
+    """
+    (network,) = O2U.run(trainer).networks
+    cycled = deepcopy(network.network)
+    network.reset_optimiser()
+    co_train(trainer, [network])
+    return [cycled, network.network]
+
+
+def adapting_settings(settings: Settings, model: Model) -> Settings:
+    """The two papers' settings for `adapt`. No flips: a mirrored sign or letter is another one."""
+    rate, batch, adapt = settings.adapt.rate, settings.adapt.batch, settings.adapt
+    pretrain = SettlingStage(epochs=1, rate=rate / 4, batch=batch)
+    cycles = replace(settings.o2u, cycles=adapt.cycles, cycle_length=2, batch=batch)
+    dst = replace(settings.dst, epochs=adapt.dst_epochs, warmup=0, rate=rate / 4, batch=batch)
+    return replace(
+        settings,
+        model=replace(model, frozen=False, flip=False, padding=0),
+        optimiser=Optimiser(weight_decay=0.05),
+        train=replace(settings.train, settle=0),
+        o2u=replace(cycles, pretrain=pretrain, high_rate=rate, low_rate=rate / 8),
+        dst=replace(dst, networks=1, alpha=0.5, schedule="cosine", epoch_samples=0),
+    )
+
+
+def adapting_phases(settings: Settings) -> dict[str, Phase]:
+    every = phases(adapting_settings(settings, settings.model))
+    return {
+        name: replace(phase, rate_setting="adapt.rate")
+        for name, phase in every.items()
+        if phase.rates
+    }
 
 
 def phases(settings: Settings) -> dict[str, Phase]:

@@ -38,8 +38,11 @@ class Division:
 
 
 def run(trainer: Trainer) -> Outcome:
+    return co_train(trainer, warm_up(trainer))
+
+
+def co_train(trainer: Trainer, networks: list[Learner]) -> Outcome:
     settings = trainer.settings.dst
-    networks = warm_up(trainer)
     # [w_r, w_prd] of each sample for each network. Until a mixture fits, labels are trusted.
     posteriors = [torch.stack([trainer.zeros() + 1, trainer.zeros()], 1) for _ in networks]
     pairs = list(zip(networks, posteriors, strict=True))
@@ -134,7 +137,7 @@ def _show(
     first, posteriors = divisions[0], [each[among] for each in posteriors]
     score = suspicion(divisions, posteriors)
     sets = [which_set(each, trainer.settings.dst) for each in posteriors]
-    trainer.show(Sets(epoch, among, sets, first.points, first.predicted, score))
+    trainer.show(Sets(trainer.phase, epoch, among, sets, first.points, first.predicted, score))
     if not trainer.settings.dst.epoch_samples:
         trainer.show(Suspicion(score, first.predicted))
 

@@ -8,6 +8,7 @@ from torch import nn
 
 import o2utui.core.models.networks  # noqa: F401  (registers them)
 from o2utui.core.errors import UserError
+from o2utui.core.models.taps import tap
 from o2utui.core.settings import Model
 
 _WEIGHTS_FILE = "model.safetensors"
@@ -40,7 +41,19 @@ def create_backbone(model: Model, classes: int = 0, load_weights: bool = True) -
         )
     if model.backbone == "o2u_cnn9" and model.image_size < 28:
         raise UserError("o2u_cnn9 needs `model.image_size` of at least 28.")
+    if model.depths and not classes:
+        tap(network)
     return network
+
+
+def is_obtainable(name: str) -> bool:
+    """Whether the weights are in the cache or can be downloaded."""
+    try:
+        if not _cached_weights(name):
+            _check_reachable(name)
+    except UserError:
+        return False
+    return True
 
 
 def normalisation(name: str) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from o2utui.core.inputs.pixels import Failures
 from o2utui.core.models.heads import Head
 from o2utui.core.settings import Model
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Classifier(nn.Module):
         self.card, self.classes = card, card["classes"]
         self.backbone, self.networks = backbone or nn.Identity(), nn.ModuleList(networks)
         width = card["embedding_width"] or 0
-        self.centre, self.scale = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(()))
+        self.centre, self.scale = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(width))
         self.eval()
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -87,12 +87,13 @@ def assemble(networks: list[nn.Module], inputs: Inputs) -> Classifier:
         from o2utui.core.models.backbones import create_backbone, normalisation
 
         card |= {"backbone": model.backbone, "image_size": model.image_size, "margin": model.margin}
+        card["depths"] = model.depths and model.frozen
         card |= normalisation(model.backbone)
         backbone = create_backbone(model) if scaling else None
     classifier = Classifier(card, networks, backbone).cpu()
     if scaling:
         classifier.centre.copy_(torch.from_numpy(scaling.centre))
-        classifier.scale.fill_(scaling.scale)
+        classifier.scale.copy_(torch.from_numpy(scaling.scale))
     return classifier
 
 
@@ -109,6 +110,10 @@ def load(path: Path) -> Classifier:
         raise UserError(
             f"{path} has model format {card['format']}; this o2u reads {FORMAT}. Upgrade o2u."
         )
+
+    if card["format"] == 1:  # one scale for all values, and only the backbone's own output
+        tensors["scale"] = tensors["scale"].expand(card["embedding_width"] or 0)
+        card |= {"format": 2, "depths": False}
 
     def timm_model(classes: int) -> nn.Module:
         from o2utui.core.models.backbones import create_backbone
@@ -168,4 +173,4 @@ def _logits(
 
 
 def _model_of(card: dict[str, Any]) -> Model:
-    return Model(backbone=card["backbone"], image_size=card["image_size"], margin=card["margin"])
+    return Model(**{key: card[key] for key in ("backbone", "image_size", "margin", "depths")})

@@ -10,6 +10,7 @@ from torch.nn.functional import adaptive_avg_pool2d
 from o2utui.core.dataset import Split
 from o2utui.core.engine.runtime import Runtime
 from o2utui.core.errors import Stopped
+from o2utui.core.inputs.embeddings import Parts
 from o2utui.core.inputs.loading import Inputs, Loaded
 from o2utui.findings.finding import Finding
 from o2utui.findings.search import Findings, search
@@ -29,7 +30,7 @@ def run_search(inputs: Inputs, runtime: Runtime, wanted: bool) -> Findings:
 
 
 def _search(inputs: Inputs, runtime: Runtime) -> dict[str, Any]:
-    train, *held_out = (_searchable(loaded) for loaded in inputs.splits.values())
+    train, *held_out = (_searchable(loaded, inputs.parts) for loaded in inputs.splits.values())
     try:
         found = search(train, held_out, runtime.advance)
     except (Stopped, OSError):
@@ -42,11 +43,12 @@ def _search(inputs: Inputs, runtime: Runtime) -> dict[str, Any]:
     return saved
 
 
-def _searchable(loaded: Loaded) -> Split:
+def _searchable(loaded: Loaded, parts: Parts) -> Split:
     """The split with vectors to find copies by: its embeddings, or else 8 px thumbnails."""
     if loaded.pixels is None:
-        return loaded.split
-    parts = loaded.pixels.permute(0, 3, 1, 2).split(256)
-    small = torch.cat([adaptive_avg_pool2d(part.float(), 8).flatten(1) for part in parts])
+        assert loaded.split.embeddings is not None
+        return replace(loaded.split, embeddings=loaded.split.embeddings[:, : parts[0][0]])
+    batches = loaded.pixels.permute(0, 3, 1, 2).split(256)
+    small = torch.cat([adaptive_avg_pool2d(part.float(), 8).flatten(1) for part in batches])
     small = (small - small.mean(1, keepdim=True)) / (small.std(1, keepdim=True) + 1)
     return replace(loaded.split, embeddings=small.numpy()[loaded.rows])

@@ -13,6 +13,7 @@ def upgraded(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_1(settings: dict[str, Any]) -> None:
+    settings.get("model", {})["depths"] = False  # its checkpoints and model have none
     dst = settings.get("dst", {})
     dst.pop("settle", None)
     for stage in (settings.get("train", {}), settings.get("o2u", {}).get("pretrain", {}), dst):

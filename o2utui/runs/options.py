@@ -46,7 +46,9 @@ class Options(TypedDict, total=False):
         _data("Where a run's dataset is now, if it has moved.", "PATH", typed=Path, name="--data"),
     ]
 
-    preset: Annotated[str | Path | None, _method("Default: quick. See `o2u presets`.", "NAME|FILE")]
+    preset: Annotated[
+        str | Path | None, _method("Default: thorough on CUDA, else quick.", "NAME|FILE")
+    ]
     method: Annotated[
         str | None, _method("auto (default), o2u, dst, ce or a baseline.", "NAME", "method")
     ]

@@ -18,6 +18,7 @@ from o2utui.core.errors import UserError
 from o2utui.core.noise import parse_noise
 from o2utui.core.settings import Settings
 
+_OWN_BACKBONE = {"model.backbone", "model.weights"}
 _PRESETS = resources.files("o2utui.presets")
 # In a list, since only then does the configuration reach plain dataclasses.
 _CHECKER = TypeAdapter(list[Settings], config={"strict": True, "allow_inf_nan": False})
@@ -45,6 +46,9 @@ def resolve(
             raise UserError(f"--weights {weights} is not a file.")
         overrides["model.weights"] = str(Path(weights).absolute())
     base = _preset_values(preset) if isinstance(preset, str) else dict(flatten(asdict(preset)))
+    if (smaller := base.get("model.smaller_backbone")) and overrides.keys() & _OWN_BACKBONE:
+        # A backbone or weights that the user chose serve for everything, as they do in `quick`.
+        base |= {"model.backbone": smaller, "model.smaller_backbone": None}
     settings = _scaled(from_dict(base | overrides))
     if settings.noise:
         parse_noise(settings.noise)

@@ -30,6 +30,7 @@ class RunSpec:
     source: Source | None  # None for arrays in memory
     settings: Settings
     parent: RunFolder | None = None  # whose verdicts apply
+    on_gpu: Settings | None = None  # replaces `settings` on CUDA, where no preset was named
 
     @classmethod
     def new(
@@ -54,12 +55,13 @@ class RunSpec:
             if audit := parent.summary.get("audit"):
                 overrides.setdefault("remove", audit["rate"])
         settings = resolve(base, overrides)
+        on_gpu = None if parent or "preset" in given else resolve("thorough", overrides)
         if settings.compare and command == "scan":
             raise UserError("--compare belongs to `o2u train`.")
         if "moved_to" in given and parent is None:
             raise UserError("--data says where a run's dataset is now, so it goes with a RUN.")
         if data is None:
-            return cls(command, None, settings)
+            return cls(command, None, settings, on_gpu=on_gpu)
 
         reading = {name: given[name] for name in given if FLAGS[name].source}
         if reading.keys() & _GROUPING:  # either replaces a parent's way of naming groups
@@ -71,13 +73,14 @@ class RunSpec:
             source = source_to_train_on(parent, given.get("moved_to"), test)
         else:
             source = Source(path=locate(str(data)), test=test and locate(test))
-        return cls(command, replace(source, **reading), settings, parent)
+        return cls(command, replace(source, **reading), settings, parent, on_gpu)
 
     @classmethod
     def of(cls, run: RunFolder) -> "RunSpec":
         config = run.config
         source = config["source"] and run.source
-        return cls(config["command"], source, from_dict(config["settings"]))
+        on_gpu = (stored := config.get("settings_on_gpu")) and from_dict(stored)
+        return cls(config["command"], source, from_dict(config["settings"]), on_gpu=on_gpu)
 
     @contextmanager
     def new_run(self, out: Path | None) -> Iterator[RunFolder]:
@@ -103,6 +106,7 @@ class RunSpec:
             "name": name,
             "source": self.source and asdict(self.source),
             "settings": asdict(self.settings),
+            "settings_on_gpu": self.on_gpu and asdict(self.on_gpu),
             "versions": {each.name: each.version for each in installed},
         }
         run = RunFolder.create(out, name, config)

@@ -1,0 +1,81 @@
+"""Whether the labels have errors at all, and whether more of them hide among the hard images.
+
+People err on hard images, and a fitted noise model mistakes that for the classifier's own doubt.
+Where the signs show, the classifier is trusted beyond its fit. docs/methods.md has the formulas.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from o2utui.core.evidence.signals import Candidates
+from o2utui.core.ranking import Sight
+
+# A link that takes the scores at their word. Its doubt is how crowded the boundaries are.
+_PLAIN_LINK = np.array([4, 1.5, 0.5, 0, 0])
+# The classifier's doubt, as a share of the doubt of guessing.
+_WEAK_FROM, _BLIND_FROM = 0.2, 0.7
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Every fitted constant. benchmarks/constants.py chooses them on the benchmark samples, and
+    reports each sample with constants that were chosen without it."""
+
+    noisy_from: float = 0.6
+    hidden_from: float = 2.5
+    sharpness: float = 1.2
+    cooling: float = 15
+
+
+FITTED = Fitted()
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    noisy: float  # 0 to 1: how surely some labels are wrong
+    hidden: float  # 0 to 1: how surely more are wrong than the fitted model finds
+    temperature: float  # divides the log-odds, which trusting beyond the fit makes too sure
+    blind: bool
+
+    def sharpened(self, candidates: Candidates, link: np.ndarray) -> np.ndarray | None:
+        """None where the fitted link stands."""
+        if self.hidden and candidates.doubt(link) > candidates.doubt(_PLAIN_LINK):
+            return link + self.hidden * (FITTED.sharpness * _PLAIN_LINK - link)
+        return None
+
+    def sight(self, candidates: Candidates, link: np.ndarray) -> Sight:
+        weak = candidates.doubt(link) > _WEAK_FROM * _chance(candidates)
+        return "blind" if self.blind else "weak" if weak else "good"
+
+
+def diagnose(candidates: Candidates, posterior: np.ndarray, link: np.ndarray) -> Diagnosis:
+    """From a first fit, whose classifier has seen only the labels as given."""
+    count, chance, scores = len(posterior), _chance(candidates), candidates.signals[:, :-1, 0]
+    disagrees = scores.argmax(1) > 0
+    doubt, floor = candidates.doubt(link), 2 / count  # no rate is taken for zero
+    by_luck = disagrees.mean() > chance - 3 * np.sqrt(chance * (1 - chance) / count)
+    if by_luck or doubt > _BLIND_FROM * chance:
+        return Diagnosis(noisy=0, hidden=0, temperature=1, blind=True)
+
+    margin = np.diff(np.sort(scores, 1)[:, -2:])[:, 0]
+    easy, easiest = (margin >= np.quantile(margin, share) for share in (0.5, 0.75))
+    crowding = candidates.doubt(_PLAIN_LINK) + floor
+    # The classifier's own mistakes lie near a boundary, so those far from one are the labels'.
+    explained = (1 - posterior[:, 0].mean() + floor) / (disagrees.mean() + floor)
+    evident = np.sqrt(explained * (disagrees[easiest].mean() + floor) * chance) / crowding
+    # Labels drawn at random are as common on easy images as on hard ones. People's are not.
+    slope = min((candidates.far.sum() + 15) / (2 * candidates.far[easy].sum() + 10), 2)
+    noisy = _ramp(evident, FITTED.noisy_from)
+    hidden = noisy * _ramp(slope * doubt / crowding, FITTED.hidden_from)
+    return Diagnosis(noisy, hidden, 1 + FITTED.cooling * hidden * doubt / chance, blind=False)
+
+
+def _ramp(value: float, start: float) -> float:
+    """0 up to `start`, and 1 from 1.8 times that."""
+    return float(np.interp(value, (start, 1.8 * start), (0, 1)))
+
+
+def _chance(candidates: Candidates) -> float:
+    """How often a guess in the labels' proportions is wrong."""
+    return float(1 - np.square(np.bincount(candidates.classes[:, 0]) / len(candidates.far)).sum())

@@ -1,0 +1,1 @@
+"""What a scan does around a method: its timetable, the evidence, adapting, and the flags."""

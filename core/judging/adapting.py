@@ -1,0 +1,129 @@
+"""A backbone trained on the pixels, in folds: no image is judged by a network that saw its group.
+
+The first fold is a trial. If it does no better than the frozen features, nothing more is trained.
+"""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from o2utui.core.dataset import UNLABELLED, Dataset, Groups
+from o2utui.core.engine.schedules import Phase
+from o2utui.core.inputs.embeddings import longest_side
+from o2utui.core.inputs.loading import Inputs, load_inputs
+from o2utui.core.judging.case import Case
+from o2utui.core.judging.weighing import Features, new_judge
+from o2utui.core.methods import auto
+from o2utui.core.settings import Model
+
+_FEWEST_GROUPS = 100  # with fewer, a trial can show nothing
+
+
+@dataclass(frozen=True)
+class Adapted:
+    networks: list[nn.Module]  # one for each fold
+    inputs: Inputs  # as they read them
+    # [n, 2 C] after O2U-Net and after DST: a training image's from the fold that left it out, and
+    # a held-out image's the mean of all folds.
+    logits: dict[str, Tensor]
+
+
+class _SideBySide(nn.ModuleList):
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.cat([network(images) for network in self], 1)
+
+
+def fold_name(fold: int) -> str:
+    return f"fold {fold + 1} "
+
+
+def adapt(case: Case, frozen: Features, phases: dict[str, Phase]) -> Adapted | None:
+    """None, with a note, where the frozen features do as well."""
+    settings, labels, groups = case.settings, case.labels["train"], case.groups.left_out
+    if len(np.unique(groups[labels.trained])) < _FEWEST_GROUPS:
+        case.runtime.note(f"Not adapted: that takes {_FEWEST_GROUPS} unrelated images.")
+        return None
+    random, count = np.random.default_rng(settings.seed), settings.adapt.folds
+    numbers, group_of = np.unique(groups, return_inverse=True)
+    folds = random.permutation(len(numbers))[group_of] % count
+    rows = np.sort(random.permutation(labels.trained)[: settings.adapt.samples])
+    settings = auto.adapting_settings(settings, _model(case))
+    sample = Dataset(
+        name="the sample", classes=case.inputs.classes, train=case.inputs.train.split.take(rows)
+    )
+    pixels = load_inputs(sample, settings.model, case.runtime)
+    rows = rows[pixels.train.rows]
+
+    width, networks = 2 * len(case.inputs.classes), []
+    logits = {name: torch.zeros(len(each.given), width) for name, each in case.labels.items()}
+    for fold in range(count):
+        taught = labels.take(rows)
+        taught = replace(
+            taught,
+            given=taught.training,
+            trusted=np.full(len(rows), UNLABELLED),
+            excluded=folds[rows] == fold,
+        )
+        inner = Case(pixels, {"train": taught}, Groups(rows, rows), settings, case.runtime)
+        stages = auto.adapt(inner.trainer(phases, fold_name(fold)))
+        left_out = np.flatnonzero(folds == fold)
+        case.runtime.begin(fold_name(fold) + "judge")
+        networks.append(stages[-1].cpu())
+        logits["train"][left_out] = _logits(case, stages, settings.model, "train", left_out)
+        if fold == 0 and not _wins_trial(case, frozen, logits["train"], left_out):
+            return None
+        for name in sorted(logits.keys() - {"train"}):
+            everyone = np.arange(len(logits[name]))
+            logits[name] += _logits(case, stages, settings.model, name, everyone) / count
+    return Adapted(networks, pixels, logits)
+
+
+def _model(case: Case) -> Model:
+    model, adapt = case.inputs.model, case.settings.adapt
+    if not model.smaller_backbone:  # the user's own choice, whose step may not be capturable
+        return replace(model, margin=model.image_size // 8, cuda_graphs=False)
+    small = longest_side(case.inputs.train.split, adapt.image_size) <= 1.5 * adapt.small_image_size
+    size = adapt.small_image_size if small else adapt.image_size
+    return replace(model, backbone=model.smaller_backbone, image_size=size, margin=size // 8)
+
+
+def _logits(
+    case: Case, stages: list[nn.Module], model: Model, name: str, rows: np.ndarray
+) -> Tensor:
+    """Read from the files, since only the sample that trains is kept decoded."""
+    from o2utui.core.inputs.inference import Inference
+
+    def work() -> Tensor:
+        run, parts, done = Inference(_SideBySide(map(deepcopy, stages)), model, hardware), [], 0
+        assert images is not None
+        for some, outputs, _ in run(images, rows.tolist()):
+            parts.append(torch.from_numpy(outputs).unflatten(1, (len(stages), -1)))
+            case.runtime.advance((done := done + len(some)) / len(rows), len(some))
+        logits = torch.cat(parts)
+        return (logits - logits.mean(2, keepdim=True)).flatten(1)
+
+    hardware, images = case.runtime.hardware, case.inputs.splits[name].split.images
+    return hardware.once(work)
+
+
+def _wins_trial(case: Case, frozen: Features, logits: Tensor, rows: np.ndarray) -> bool:
+    """Whether it agrees with more of the labels that it did not see, by a standard error."""
+    labels = case.labels["train"]
+    rows = rows[labels.training[rows] != UNLABELLED]
+    with case.runtime.hardware.fast_matmul():
+        before = case.runtime.hardware.once(
+            lambda: new_judge(case, [frozen], labels, case.groups).predictions()
+        )
+    ours = logits[rows].chunk(2, 1)[1].argmax(1).numpy() == labels.training[rows]
+    theirs = before[rows] == labels.training[rows]
+    gains = np.bincount(case.groups.related[rows], ours.astype(int) - theirs)
+    wins = bool(gains.sum() > np.sqrt(np.square(gains).sum()))
+    case.runtime.note(
+        f"{'Adapted' if wins else 'Not adapted'}: in a trial, a backbone trained on these images "
+        f"agreed with {ours.mean():.1%} of labels that it had not seen, and the frozen one with "
+        f"{theirs.mean():.1%}."
+    )
+    return wins

@@ -1,0 +1,108 @@
+"""The held-out evidence for every split of a case."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from o2utui.core.dataset import UNLABELLED, Groups, Labels
+from o2utui.core.evidence.depths import sample_rows, weigh_depths
+from o2utui.core.evidence.judge import Judge, Judgement
+from o2utui.core.evidence.ridge import Directions
+from o2utui.core.judging.case import Case
+from o2utui.core.models.heads import Scaling
+
+# Related images are taken to be labelled one by one where this share of all images has relatives,
+# and this share of those differs from their commonest label.
+_MANY_RELATED, _MANY_DIFFER = 0.25, 0.02
+
+
+@dataclass(frozen=True)
+class Features:
+    """One source of evidence: [n, D] for each split."""
+
+    by_split: dict[str, Tensor]
+    scaling: Scaling
+
+    @classmethod
+    def of(cls, by_split: dict[str, Tensor]) -> "Features":
+        return cls(by_split, Scaling.of(by_split["train"].numpy(), by_split["train"].shape[1:]))
+
+
+def with_depths_weighed(case: Case) -> Case:
+    inputs, labels = case.inputs, case.labels["train"].training
+    if len(inputs.parts) < 2 or inputs.scaling is None:
+        return case
+    widths, depths = zip(*inputs.parts, strict=True)
+    rows = sample_rows(labels, case.groups.left_out, case.settings.seed)
+    scaled = inputs.scaling.on(torch.device("cpu"), torch.float32)(
+        inputs.vectors("train")[rows], False
+    )
+    parts = (scaled / scaled.shape[1] ** 0.5).split(list(widths), 1)
+    weights = case.runtime.hardware.once(lambda: weigh_depths(parts, depths, labels[rows]))
+    return replace(case, inputs=replace(inputs, scaling=inputs.scaling.weighted(widths, weights)))
+
+
+def weigh(case: Case, sources: list[Features]) -> dict[str, Judgement]:
+    """For each split that the sources have."""
+    case.runtime.begin("evidence")
+    with case.runtime.hardware.fast_matmul():
+        return case.runtime.hardware.once(lambda: _weigh(case, sources))
+
+
+def new_judge(case: Case, sources: list[Features], labels: Labels, groups: Groups) -> Judge:
+    directions, device = _directions(case, sources, "train"), case.runtime.hardware.device
+    return Judge(directions, labels, groups, len(case.inputs.classes), case.settings, device)
+
+
+def _weigh(case: Case, sources: list[Features]) -> dict[str, Judgement]:
+    labels, groups, advance = case.labels["train"], case.groups, case.runtime.advance
+    one_by_one = groups.named is None and _labelled_one_by_one(labels, groups)
+    first = Groups(groups.copies, groups.copies) if one_by_one else groups
+    judge = new_judge(case, sources, labels, first)
+    found = {"train": judge.own_split(lambda done: advance(done / (1 + one_by_one)))}
+    for name in sorted(sources[0].by_split.keys() - {"train"}):
+        copies = np.unique(case.inputs.splits[name].digests.view("V16"), return_inverse=True)[1]
+        found[name] = judge.other_split(
+            _directions(case, sources, name), case.labels[name], copies.ravel()
+        )
+    if one_by_one:
+        # Relatives have given second opinions. What they agree on may still be wrong for them all.
+        beliefs = found["train"].beliefs
+        agreed = np.where(labels.given == UNLABELLED, UNLABELLED, beliefs.likeliest)
+        judge = new_judge(case, sources, replace(labels, given=agreed), groups)
+        shared = judge.own_split(lambda done: advance(0.5 + done / 2))
+        if shared.diagnosis.noisy == 1:
+            worse = (agreed == labels.given) & (shared.beliefs.log_odds > beliefs.log_odds)
+            beliefs.candidates[worse] = shared.beliefs.candidates[worse]
+            beliefs.probabilities[worse] = shared.beliefs.probabilities[worse]
+            found["train"] = replace(shared, beliefs=beliefs)
+    return found
+
+
+def _labelled_one_by_one(labels: Labels, groups: Groups) -> bool:
+    rows = np.unique(groups.copies, return_index=True)[1]
+    rows = rows[labels.voting[rows] != UNLABELLED]
+    pairs, counts = np.unique(
+        [groups.related[rows], labels.voting[rows]], axis=1, return_counts=True
+    )
+    sizes, commonest = np.bincount(pairs[0], counts), np.zeros(pairs[0].max() + 1)
+    np.maximum.at(commonest, pairs[0], counts)
+    related = sizes[sizes > 1].sum()
+    return (
+        related >= _MANY_RELATED * len(rows) and (sizes - commonest).sum() >= _MANY_DIFFER * related
+    )
+
+
+def _directions(case: Case, sources: list[Features], name: str) -> Directions:
+    """Each source counts alike."""
+    device = case.runtime.hardware.device
+    prepared = [(each.by_split[name], each.scaling.on(device, torch.float32)) for each in sources]
+
+    def directions(rows: Tensor) -> Tensor:
+        parts = [scale(stored[rows.cpu()].to(device), False) for stored, scale in prepared]
+        return normalize(torch.cat([part / part.shape[1] ** 0.5 for part in parts], 1))
+
+    return directions
