@@ -1,6 +1,7 @@
 """The public samples that the benchmarks share. docs/benchmarks.md says how to make DATA."""
 
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -8,44 +9,82 @@ import numpy as np
 from o2utui.core.dataset import split_digests, square
 from o2utui.core.engine.hardware import use_hardware
 from o2utui.core.inputs.embeddings import Embedder, sized_for
+from o2utui.core.noise import with_noise
 from o2utui.core.settings import Model
 from o2utui.data import read_dataset
 from o2utui.data.origin import Source
+from o2utui.runs.spec import RunSpec
+from o2utui.worker import execute
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 CROWD_LABELS = ("aggre", "rand1", "worst")
-_FIRST = {"train": 20_000, "test": 4_000}
+_WITH_TRUTH = ("cifar10", "scenes", "faces", "blood", "signs")  # in the column `clean`
 
 
-def cifar10(data, column="clean"):
-    return read_dataset(Source(path=str(data / "cifar10"), label_column=column))
+@cache
+def dataset(data, name, labels="clean", group_column=None, seed=0):
+    """`labels` is a column of the sample's table, or noise to inject, as in sym:0.2."""
+    if name == "fashion":
+        found = read_dataset(Source(path=str(FASHION)))
+        found = replace(found, train=found.train.take(np.arange(10_000)), test=None)
+    elif name in _WITH_TRUTH:
+        column = "clean" if ":" in labels else labels
+        options = {"truth_column": None if column == "clean" else "clean"}
+        source = Source(path=str(data / name), label_column=column, **options)
+        found = read_dataset(replace(source, group_column=group_column))
+    else:
+        found = read_dataset(Source(path=str(data / name), unlabelled=("Not sure", "Skip")))
+    if found.train.truth is None:
+        found = replace(found, train=replace(found.train, truth=found.train.labels))
+    return with_noise(found, labels if ":" in labels else None, seed)
+
+
+def some_of(whole, size, seed=0):
+    """`size` training images at random, or classes that dwindle "100:1"; and no test set."""
+    random, truth = np.random.default_rng(seed), whole.train.truth
+    if size == "100:1":
+        rows = np.flatnonzero(random.random(len(truth)) < 100.0 ** (-truth / truth.max()))
+    else:
+        rows = np.sort(random.permutation(np.flatnonzero(truth >= 0))[:size])
+    return replace(whole, train=whole.train.take(rows), test=None)
+
+
+def run(command, data, **options):
+    """`o2utui.scan` or `train`, on a dataset that is already read."""
+    return execute(RunSpec.new(command, None, **{"preset": "quick"} | options), None, dataset=data)
+
+
+def embeddings(split, own_output=True):
+    """The default backbone's class token, or with it the earlier depths; through o2u's cache."""
+    with use_hardware() as hardware:
+        embedder = Embedder(sized_for(Model(), split), hardware)
+        digests = split_digests(split, range(len(split.ids)))
+        vectors, _ = embedder(split.images, digests, lambda *_: None)
+    return vectors[:, : embedder.parts[0][0]] if own_output else vectors
 
 
 def cifar10_pixels(data, count, column="clean"):
-    split = cifar10(data, column).train
+    split = dataset(data, "cifar10", column).train
     rows = np.arange(count) % len(split.ids)
     images = np.stack([square(split.images.open(row, 32), 32) for row in range(rows.max() + 1)])
     return images[rows], split.labels[rows]
 
 
-def embedded(data, name, weights=None):
-    """DATA/embeddings/NAME.npz, made on first use with the default backbone."""
+def embedded(data, name):
+    """DATA/embeddings/NAME.npz, of class tokens, made on first use."""
     path = data / "embeddings" / f"{name}.npz"
-    if path.exists():
-        return path
-    folder = FASHION if name == "fashion" and not (data / name).exists() else data / name
-    dataset = cifar10(data) if name == "cifar10" else read_dataset(Source(path=str(folder)))
-    classes, arrays = np.array(dataset.classes), {}
-    with use_hardware() as hardware:
-        embedder = Embedder(sized_for(replace(Model(), weights=weights), dataset.train), hardware)
-        for role, prefix in (("train", ""), ("test", "test_")):
-            split = getattr(dataset, role)
-            rows = range(min(len(split.ids), _FIRST[role]))
-            vectors, _ = embedder(split.images, split_digests(split, rows), lambda *_: None)
-            arrays[f"{prefix}embeddings"] = vectors.astype(np.float16)
-            arrays[f"{prefix}labels"] = classes[split.labels[rows]]
-    if name == "cifar10":
-        arrays |= {column: classes[cifar10(data, column).train.labels] for column in CROWD_LABELS}
-    path.parent.mkdir(exist_ok=True)
-    np.savez_compressed(path, **arrays)
+    if not path.exists():
+        found = dataset(data, name)
+        classes, arrays = np.array(found.classes), {}
+        for prefix, split in (("", found.train), ("test_", found.test)):
+            arrays[f"{prefix}embeddings"] = embeddings(split)
+            arrays[f"{prefix}labels"] = classes[split.labels]
+        for column in CROWD_LABELS if name == "cifar10" else ():
+            arrays[column] = classes[dataset(data, name, column).train.labels]
+        path.parent.mkdir(exist_ok=True)
+        np.savez_compressed(path, **arrays)
     return path
+
+
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)

@@ -113,12 +113,12 @@ class Groups:
 
     copies: np.ndarray  # one picture
     related: np.ndarray  # these, and frames or variants of one picture, as far as that is inferred
-    named: np.ndarray | None = None  # copies, and what the user says belongs together
+    left_out: np.ndarray  # an image is judged without any label of this group
+    loose: np.ndarray | None = None  # in a dataset of frames: wider groups, which may overreach
 
     @property
-    def left_out(self) -> np.ndarray:
-        """An image is judged without any label of this group."""
-        return self.related if self.named is None else self.named
+    def widest(self) -> np.ndarray:
+        return self.left_out if self.loose is None else self.loose
 
 
 def square(image: Image.Image, size: int) -> np.ndarray:

@@ -22,7 +22,7 @@ class Fitted:
     """Every fitted constant. benchmarks/constants.py chooses them on the benchmark samples, and
     reports each sample with constants that were chosen without it."""
 
-    noisy_from: float = 0.6
+    excess_from: float = 1.8
     hidden_from: float = 2.5
     sharpness: float = 1.2
     cooling: float = 15
@@ -58,22 +58,22 @@ def diagnose(candidates: Candidates, posterior: np.ndarray, link: np.ndarray) ->
     if by_luck or doubt > _BLIND_FROM * chance:
         return Diagnosis(noisy=0, hidden=0, temperature=1, blind=True)
 
+    # A classifier's own mistakes go with how crowded its boundaries are. Any more are the labels'.
+    crowding, disagreement = candidates.doubt(_PLAIN_LINK) + floor, disagrees.mean() + floor
+    explained = (1 - posterior[:, 0].mean() + floor) / disagreement
+    excess = _ramp(explained**0.2 * disagreement / crowding, FITTED.excess_from, 1.25)
     margin = np.diff(np.sort(scores, 1)[:, -2:])[:, 0]
-    easy, easiest = (margin >= np.quantile(margin, share) for share in (0.5, 0.75))
-    crowding = candidates.doubt(_PLAIN_LINK) + floor
-    # The classifier's own mistakes lie near a boundary, so those far from one are the labels'.
-    explained = (1 - posterior[:, 0].mean() + floor) / (disagrees.mean() + floor)
-    evident = np.sqrt(explained * (disagrees[easiest].mean() + floor) * chance) / crowding
+    easy = margin >= np.median(margin)
     # Labels drawn at random are as common on easy images as on hard ones. People's are not.
     slope = min((candidates.far.sum() + 15) / (2 * candidates.far[easy].sum() + 10), 2)
-    noisy = _ramp(evident, FITTED.noisy_from)
-    hidden = noisy * _ramp(slope * doubt / crowding, FITTED.hidden_from)
+    hidden = excess * _ramp(slope * doubt / crowding, FITTED.hidden_from, 1.6)
+    noisy = max(excess, _ramp(explained, 0.25, 1.6))
     return Diagnosis(noisy, hidden, 1 + FITTED.cooling * hidden * doubt / chance, blind=False)
 
 
-def _ramp(value: float, start: float) -> float:
-    """0 up to `start`, and 1 from 1.8 times that."""
-    return float(np.interp(value, (start, 1.8 * start), (0, 1)))
+def _ramp(value: float, start: float, span: float) -> float:
+    """0 up to `start`, and 1 from `span` times that."""
+    return float(np.interp(value, (start, span * start), (0, 1)))
 
 
 def _chance(candidates: Candidates) -> float:

@@ -34,7 +34,9 @@ class Claims:
         keys = (related * kinds + labels.voting + 1) * kinds + labels.trusted + 1
         _, self.first, self.of = np.unique(keys, return_index=True, return_inverse=True)
         self.given, self.trusted = labels.voting[self.first], labels.trusted[self.first]
-        self.weights = (labels.training != UNLABELLED) / np.bincount(self.of)[self.of]
+        # Among frames, one that stands alone has strayed from its group, and must not outweigh it.
+        sizes = np.bincount(self.of)[self.of]
+        self.weights = (labels.training != UNLABELLED) / np.maximum(sizes, np.median(sizes) / 2)
 
 
 class Judge:
@@ -89,6 +91,7 @@ class Judge:
 
     def other_split(self, directions: Directions, labels: Labels, related: np.ndarray) -> Judgement:
         """Its labels get a noise model of their own, and teach the classifier nothing."""
+        self.ridge.fit(self._as_given)  # one that has learnt from itself has drifted
         scored = self.ridge.predict(directions, related)
         return _cooled(self._judge(scored, Claims(labels, related), None))
 

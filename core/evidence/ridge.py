@@ -5,6 +5,7 @@ single fit. Landmarks (Nyström) keep the cost linear in the number of images.
 """
 
 from collections.abc import Callable, Iterator
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +73,7 @@ class KernelRidge:
                 self._sample.append((block[: count or 1], rotated[: count or 1].clone()))
 
     def fit(self, beliefs: Beliefs) -> Iterator[tuple[Tensor, Scores]]:
-        """Some whole groups' rows at a time, with their scores when their own group is left out."""
+        """Then yields some whole groups' rows at a time, scored with their own group left out."""
         candidates = torch.as_tensor(beliefs.candidates, device=self.device)
         probabilities = torch.as_tensor(beliefs.probabilities, device=self.device)
 
@@ -111,11 +112,14 @@ class KernelRidge:
             solution = moments * self.shrink[:, penalty, None]
             typical = ((moments * solution).sum(0) - selves[penalty] + 1) / (sizes + 1)
             self._fits.append((self.basis @ solution, _lift(typical, on_sample(penalty)), penalty))
-        for block, rows in self._expanded():
+
+        def held_out(block: Tensor, rows: Tensor) -> tuple[Tensor, Scores]:
             # Groups of one need only their leverage, which saves the largest product.
             rotated, own = rows @ self.basis if block.shape[1] > 1 else rows, targets(block)
             fits = [self._without(block, rotated, own, rows @ w, p) for w, _, p in self._fits]
-            yield block.flatten(), self._lifted(*fits)
+            return block.flatten(), self._lifted(*fits)
+
+        return starmap(held_out, self._expanded())
 
     def predict(
         self, directions: Directions, groups: np.ndarray

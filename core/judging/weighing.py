@@ -14,9 +14,8 @@ from o2utui.core.evidence.ridge import Directions
 from o2utui.core.judging.case import Case
 from o2utui.core.models.heads import Scaling
 
-# Related images are taken to be labelled one by one where this share of all images has relatives,
-# and this share of those differs from their commonest label.
-_MANY_RELATED, _MANY_DIFFER = 0.25, 0.02
+# Frames were labelled one by one if this share of them differs from their group's commonest label.
+_MANY_DIFFER = 0.03
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ def with_depths_weighed(case: Case) -> Case:
     if len(inputs.parts) < 2 or inputs.scaling is None:
         return case
     widths, depths = zip(*inputs.parts, strict=True)
-    rows = sample_rows(labels, case.groups.left_out, case.settings.seed)
+    rows = sample_rows(labels, case.groups.widest, case.settings.seed)
     scaled = inputs.scaling.on(torch.device("cpu"), torch.float32)(
         inputs.vectors("train")[rows], False
     )
@@ -59,20 +58,24 @@ def new_judge(case: Case, sources: list[Features], labels: Labels, groups: Group
 
 def _weigh(case: Case, sources: list[Features]) -> dict[str, Judgement]:
     labels, groups, advance = case.labels["train"], case.groups, case.runtime.advance
-    one_by_one = groups.named is None and _labelled_one_by_one(labels, groups)
-    first = Groups(groups.copies, groups.copies) if one_by_one else groups
+    one_by_one = groups.loose is not None and _labelled_one_by_one(labels, groups)
+    first = Groups(groups.copies, groups.copies, groups.copies) if one_by_one else groups
     judge = new_judge(case, sources, labels, first)
-    found = {"train": judge.own_split(lambda done: advance(done / (1 + one_by_one)))}
+    found = {
+        "train": judge.own_split(lambda done: advance(done / (1 + (groups.loose is not None))))
+    }
     for name in sorted(sources[0].by_split.keys() - {"train"}):
         copies = np.unique(case.inputs.splits[name].digests.view("V16"), return_inverse=True)[1]
         found[name] = judge.other_split(
             _directions(case, sources, name), case.labels[name], copies.ravel()
         )
-    if one_by_one:
-        # Relatives have given second opinions. What they agree on may still be wrong for them all.
+    if (loose := groups.loose) is not None:
+        # Relatives outside the close groups have had a say. All of them may share a wrong label.
         beliefs = found["train"].beliefs
         agreed = np.where(labels.given == UNLABELLED, UNLABELLED, beliefs.likeliest)
-        judge = new_judge(case, sources, replace(labels, given=agreed), groups)
+        judge = new_judge(
+            case, sources, replace(labels, given=agreed), Groups(groups.copies, loose, loose)
+        )
         shared = judge.own_split(lambda done: advance(0.5 + done / 2))
         if shared.diagnosis.noisy == 1:
             worse = (agreed == labels.given) & (shared.beliefs.log_odds > beliefs.log_odds)
@@ -90,10 +93,7 @@ def _labelled_one_by_one(labels: Labels, groups: Groups) -> bool:
     )
     sizes, commonest = np.bincount(pairs[0], counts), np.zeros(pairs[0].max() + 1)
     np.maximum.at(commonest, pairs[0], counts)
-    related = sizes[sizes > 1].sum()
-    return (
-        related >= _MANY_RELATED * len(rows) and (sizes - commonest).sum() >= _MANY_DIFFER * related
-    )
+    return (sizes - commonest).sum() > _MANY_DIFFER * sizes[sizes > 1].sum()
 
 
 def _directions(case: Case, sources: list[Features], name: str) -> Directions:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.utils.extmath import randomized_svd
@@ -21,37 +22,44 @@ from o2utui.findings.neighbours import find_neighbours
 Vectors = Callable[[np.ndarray], np.ndarray]  # rows -> [n, D], centred
 
 _FEWEST_IMAGES = 32
-_WIDTH = 128
+_WIDTH = 384
 _BACKGROUND = 100  # the rank of the neighbour that stands for unrelated images
-_NEAR = 0.65  # of the distance at which chance puts the nearest neighbour
-# A chain of look-alikes grows past this many, and is cut by asking for closer links.
-_LARGEST_LOOSE = 64
+# Shares of the distance at which chance puts the nearest neighbour.
+_CLOSE, _LOOSE = 0.5, 0.8
+_LARGEST_LOOSE = 40  # look-alikes would chain without end
+_STRAY = 5  # so few frames may join a group of any size
 
 
 def find_groups(
     split: Split, copies: np.ndarray, vectors: Vectors | None, progress: Callable[[float], None]
 ) -> Groups:
     """Without `vectors` nothing is inferred. Inferred links never join two named groups."""
-    everyone, related = np.arange(len(copies)), copies
-    distinct = np.sort(np.unique(copies, return_index=True)[1])
+    related, loose, leaders = copies, None, _joined(copies, copies)
+    distinct, of = np.unique(leaders, return_inverse=True)
     if vectors and len(distinct) >= _FEWEST_IMAGES:
         first, second, closeness = _links(_whitened(vectors, distinct), progress)
         if split.groups is not None:
             closeness[split.groups[distinct[first]] != split.groups[distinct[second]]] = np.inf
-        inferred = everyone.copy()
-        inferred[distinct] = distinct[_cut_chains(first, second, closeness, split.labels[distinct])]
-        related = _joined(copies, inferred)
+        close, labels = closeness < _CLOSE, split.labels[distinct]
+        groups = _unless_a_class(_components(first[close], second[close], len(distinct)), labels)
+        related = groups[of]
+        if (np.bincount(related)[related] > 1).mean() > 0.5:  # mostly frames, which drift apart
+            order = np.argsort(closeness)[: (closeness < _LOOSE).sum()]
+            loose = _joined(
+                related, _unless_a_class(_merged(groups, first[order], second[order]), labels)[of]
+            )
     if split.groups is None:
-        return Groups(copies, related)
-    named = np.where(split.groups < 0, split.groups.max() + 1 + everyone, split.groups)
+        return Groups(copies, related, related, loose)
+    related = related if loose is None else loose
+    named = np.where(split.groups < 0, split.groups.max() + 1 + related, split.groups)
     return Groups(copies, related, _joined(related, named))
 
 
 def _whitened(vectors: Vectors, rows: np.ndarray) -> np.ndarray:
     """Unit vectors in which what sets one picture apart counts as much as what sets a class."""
     sample = vectors(rows[:: len(rows) // 2048 + 1])
-    _, spread, axes = randomized_svd(sample, min(_WIDTH, len(rows) // 8), n_iter=2, random_state=0)
-    axes = axes.T / (spread + 1e-4 * spread[0] + 1e-30)
+    _, spread, axes = randomized_svd(sample, min(_WIDTH, len(rows) // 2), n_iter=1, random_state=0)
+    axes = axes.T / (np.hypot(spread, spread[len(spread) // 4]) + 1e-4 * spread[0] + 1e-30)
     white = np.concatenate([vectors(some) @ axes for some in blocks(rows)])
     return white / np.linalg.norm(white, axis=1, keepdims=True).clip(1e-30)
 
@@ -71,32 +79,31 @@ def _links(white: np.ndarray, progress: Callable[[float], None]) -> tuple[np.nda
         _, nearest, distance = find_neighbours(entries, np.arange(count), pool, progress)
         far = np.concatenate(list(pool.map(background, blocks(white, 1024))))
     # In few dimensions, chance alone puts the nearest neighbour much closer than the hundredth.
-    closeness = (
-        distance / np.sqrt(far[:, None] * far[nearest]) / (_NEAR * rank ** (-2 / white.shape[1]))
-    )
-    first, slot = np.nonzero(closeness < 1)
+    closeness = distance / np.sqrt(far[:, None] * far[nearest]) / rank ** (-2 / white.shape[1])
+    first, slot = np.nonzero(closeness < _LOOSE)
     return first, nearest[first, slot], closeness[first, slot]
 
 
-def _cut_chains(
-    first: np.ndarray, second: np.ndarray, closeness: np.ndarray, labels: np.ndarray
-) -> np.ndarray:
-    """Each row's group, as its lowest row. Half a class or more is a class, and not a group."""
-    count, labels = len(labels), labels + 1
-    groups, undecided = np.arange(count), np.ones(count, bool)
-    for limit in (1, 0.9, 0.8, 0.7, 0.6, 0.5, 0.35, 0.2):
-        kept = (closeness < limit) & undecided[first]
-        found = _components(first[kept], second[kept], count)
-        _, claim, sizes = np.unique(
-            found * (labels.max() + 1) + labels, return_inverse=True, return_counts=True
-        )
-        too_large = (
-            (sizes[claim] > np.bincount(labels)[labels] / 2) & (sizes[claim] > 1) & (labels > 0)
-        )
-        too_large |= (np.bincount(found)[found] > _LARGEST_LOOSE) & (limit > 0.5)
-        settled = undecided & ~np.isin(found, found[too_large])
-        groups[settled], undecided[settled] = found[settled], False
-    return groups
+def _merged(groups: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Groups joined along the links in their order, as long as they stay small."""
+    sizes, joined = np.bincount(groups).tolist(), DisjointSet(np.unique(groups).tolist())
+    apart = groups[first] != groups[second]
+    for a, b in zip(groups[first[apart]].tolist(), groups[second[apart]].tolist(), strict=True):
+        size = sizes[joined[a]] + sizes[joined[b]]
+        stray = min(sizes[joined[a]], sizes[joined[b]]) <= _STRAY
+        if (size <= _LARGEST_LOOSE or stray) and joined.merge(a, b):
+            sizes[joined[a]] = size
+    return np.array([joined[group] for group in groups.tolist()])
+
+
+def _unless_a_class(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Undoes each group that holds over half of a class: that is the class, and no group."""
+    labels = labels + 1
+    _, claim, sizes = np.unique(
+        groups * (labels.max() + 1) + labels, return_inverse=True, return_counts=True
+    )
+    whole = (sizes[claim] > np.maximum(np.bincount(labels)[labels] / 2, 1)) & (labels > 0)
+    return np.where(np.isin(groups, groups[whole]), np.arange(len(groups)), groups)
 
 
 def _joined(one: np.ndarray, other: np.ndarray) -> np.ndarray:
