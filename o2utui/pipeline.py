@@ -38,7 +38,7 @@ def scan_and_train(
     findings = run_search(inputs, runtime, settings.checks)
     case = Case(inputs, labels, findings.groups, settings, runtime)
     found = scan(case, phases)
-    if verdicts:
+    if verdicts := [verdict for verdict in verdicts if verdict.split == "train"]:
         count = len({v for _, v in matched(verdicts, found.ranking.ids, found.ranking.digests)})
         gone = "" if count == len(verdicts) else " The other images have changed or gone."
         runtime.note(f"Applied {count:,} of {len(verdicts):,} verdicts.{gone}")

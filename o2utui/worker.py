@@ -78,7 +78,7 @@ def execute(
 
 
 def rerank(run: RunFolder) -> None:
-    """Replaces a finished run's ranking with one that takes its verdicts as certain."""
+    """Replaces a finished run's training ranking with one that takes verdicts as certain."""
     settings = RunSpec.of(run).settings
     with run.lock(), _runtime(settings, run, lambda _: None, lambda: False) as runtime:
         from o2utui.pipeline import rank_again
@@ -94,6 +94,8 @@ def _store(result: Result, run: RunFolder) -> None:
         run.write_findings(result.findings)
     if result.model is not None:
         result.model.save(run.model_path)
+    for split, ranking in result.held_out.items():
+        run.write_ranking(ranking, split)
     run.write_ranking(result.ranking)
     run.update_summary(**result.summary)
 

@@ -40,12 +40,29 @@ def first_equal(keys: Iterable[Hashable]) -> list[int]:
     return [first.setdefault(key, position) for position, key in enumerate(keys)]
 
 
-def link_by_pixels(
-    entries: Entries, neighbours: Neighbours, pool: Executor, progress: Callable[[float], None]
+def link(
+    entries: Entries,
+    neighbours: Neighbours,
+    pool: Executor,
+    progress: Callable[[float], None],
+    first: int = 0,
+) -> list[Link]:
+    """The altered copies among the nearest neighbours of the positions from `first` on."""
+    pairs, distance = _candidates(neighbours, first)
+    if entries.has_images:
+        return _link_by_pixels(entries, neighbours, pairs, pool, progress)
+    return _link_by_vectors(entries, neighbours, pairs, distance)
+
+
+def _link_by_pixels(
+    entries: Entries,
+    neighbours: Neighbours,
+    pairs: np.ndarray,
+    pool: Executor,
+    progress: Callable[[float], None],
 ) -> list[Link]:
     """Compare the likeliest pairs first, and stop once two rounds running find about nothing."""
     of, nearest, _ = neighbours
-    pairs, _ = _candidates(entries, neighbours)
     comparer = Comparer(entries, pool)
     links: list[Link] = []
     barren_rounds = 0
@@ -60,9 +77,10 @@ def link_by_pixels(
     return links
 
 
-def link_by_vectors(entries: Entries, neighbours: Neighbours) -> list[Link]:
+def _link_by_vectors(
+    entries: Entries, neighbours: Neighbours, pairs: np.ndarray, distance: np.ndarray
+) -> list[Link]:
     """With no pixels to look at, only vectors that differ by little more than rounding count."""
-    pairs, distance = _candidates(entries, neighbours)
     typical = np.median(neighbours.distance[:, -1])
     # In few dimensions, unrelated points fall close together by chance: allow less there.
     share = min(0.05, (1e-4 / len(neighbours.of)) ** (1 / entries.width))
@@ -76,19 +94,18 @@ def link_by_vectors(entries: Entries, neighbours: Neighbours) -> list[Link]:
     return links
 
 
-def _candidates(entries: Entries, neighbours: Neighbours) -> tuple[np.ndarray, np.ndarray]:
+def _candidates(neighbours: Neighbours, first: int) -> tuple[np.ndarray, np.ndarray]:
     """Pairs [P, 2] of positions and their distances, closest for their neighbourhood first."""
     of, nearest, distance = neighbours
-    others = nearest[:, :_CANDIDATES_AN_ENTRY]
-    own = np.arange(len(of))[:, None]
+    others = nearest[first:, :_CANDIDATES_AN_ENTRY]
+    own = np.arange(first, len(of))[:, None]
     keys = np.minimum(own, others) * len(of) + np.maximum(own, others)
     keys, source = np.unique(keys, return_index=True)
     pairs = np.stack(np.divmod(keys, len(of)), axis=1)
-    apart = distance[:, :_CANDIDATES_AN_ENTRY].ravel()[source]
+    apart = distance[first:, :_CANDIDATES_AN_ENTRY].ravel()[source]
     # The median keeps a crowd of copies, whose whole neighbourhood is close, near the front.
-    spread = distance[:, distance.shape[1] // 2]
+    spread = distance[:, distance.shape[1] // 2].clip(max=2)
     order = np.argsort(apart / (spread[pairs].mean(1) + np.median(spread) + 1e-12), kind="stable")
-    order = order[of[pairs[order, 0]] < entries.train_size]
     return pairs[order], apart[order]
 
 

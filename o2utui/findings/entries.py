@@ -15,9 +15,8 @@ _BLOCK = 4096
 class Entries:
     """Where `has_images`, this is an `Images` too."""
 
-    def __init__(self, train: Split, held_out: Sequence[Split]) -> None:
+    def __init__(self, train: Split, held_out: Sequence[Split] = ()) -> None:
         splits = [train, *held_out]
-        self.train_size = len(train.ids)
         self.ids = [name for split in splits for name in split.ids]
         self._starts = list(accumulate((len(split.ids) for split in splits[:-1]), initial=0))
         self._embeddings = [split.embeddings for split in splits if split.embeddings is not None]

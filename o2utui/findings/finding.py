@@ -6,12 +6,14 @@ from typing import Literal, NamedTuple
 
 
 class Finding(NamedTuple):
-    """`id` is a training image; `other_id` is its copy, in the test or val split for a leak."""
+    """`id` is in `split`. So is a duplicate's `other_id`; a leak's is in val or test."""
 
     kind: Literal["duplicate", "leak", "outlier"]
     id: str
     other_id: str  # empty for an outlier
     score: float  # 0 to 1, higher is surer
+    split: str = "train"
+    other_split: str = ""  # empty for an outlier, and before run format 3
 
 
 def entries_named(findings: Iterable[Finding], ids: list[str]) -> dict[str, list[int]]:

@@ -7,33 +7,44 @@ from scipy.sparse import coo_array, csgraph
 
 from o2utui.core.dataset import UNLABELLED, Split
 from o2utui.findings.copies import Link, first_equal
-from o2utui.findings.finding import Finding
 
 
-def group(
-    train: Split, ids: list[str], original: np.ndarray, near: list[Link]
-) -> tuple[list[Finding], np.ndarray]:
-    """Duplicates, then leaks; and each training image's group. `ids` covers every entry."""
-    size = len(train.ids)
-    identical = _links_to(np.array(first_equal(train.ids))) + _links_to(original)
-    links = identical + sorted(near, key=lambda link: -link.score)
-    spanning, groups = _span([link for link in links if link.second < size], size)
-
-    def conflicts(link: Link) -> bool:
-        labels = train.labels[link.first], train.labels[link.second]
-        return labels[0] != labels[1] and UNLABELLED not in labels
-
+def duplicates(
+    split: Split, original: np.ndarray, near: list[Link]
+) -> tuple[list[Link], np.ndarray]:
+    """The pairs to show within one split, and each image's group."""
+    ids, labels = split.ids, split.labels
+    links = _links_to(np.array(first_equal(ids))) + _surest_first(original, near)
+    spanning, groups = _span(links, len(ids))
     # A row that a table merely repeats is nothing to look at.
-    shown = [link for link in spanning if ids[link.first] != ids[link.second] or conflicts(link)]
-    shown.sort(key=lambda link: not conflicts(link))
-    findings = [Finding("duplicate", ids[a], ids[b], score) for a, b, score in shown]
-    leaks = _leaks(links, original, groups)
-    findings += [Finding("leak", ids[a], ids[b], score) for a, b, score in leaks]
+    shown = [
+        link for link in spanning if ids[link.first] != ids[link.second] or _conflicts(link, labels)
+    ]
+    return sorted(shown, key=lambda link: not _conflicts(link, labels)), groups
 
-    # A fixed camera's frames can chain into one group, too large to hold out. They are a scene.
-    pictures = np.bincount(groups[original[:size] == np.arange(size)], minlength=size)
-    scene = pictures[groups] > max(50, size // 100)
-    return list(dict.fromkeys(findings)), np.where(scene, original[:size], groups)
+
+def leaks(
+    labels: np.ndarray, original: np.ndarray, near: list[Link], groups: np.ndarray
+) -> list[Link]:
+    """`groups` covers the training images; `labels` and `original` cover every entry."""
+    found = _leaks(_surest_first(original, near), original, groups)
+    return sorted(found, key=lambda link: not _conflicts(link, labels))
+
+
+def without_scenes(groups: np.ndarray, original: np.ndarray) -> np.ndarray:
+    """A fixed camera's frames can chain into one group, too large to hold out. They are a scene."""
+    size = len(groups)
+    pictures = np.bincount(groups[original == np.arange(size)], minlength=size)
+    return np.where(pictures[groups] > max(50, size // 100), original, groups)
+
+
+def _conflicts(link: Link, labels: np.ndarray) -> bool:
+    pair = labels[link.first], labels[link.second]
+    return pair[0] != pair[1] and UNLABELLED not in pair
+
+
+def _surest_first(original: np.ndarray, near: list[Link]) -> list[Link]:
+    return _links_to(original) + sorted(near, key=lambda link: -link.score)
 
 
 def _links_to(first: np.ndarray) -> list[Link]:

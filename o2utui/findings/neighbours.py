@@ -26,13 +26,25 @@ class Neighbours(NamedTuple):
 
 
 def find_neighbours(
-    entries: Entries, of: np.ndarray, pool: Executor, progress: Callable[[float], None]
+    entries: Entries,
+    of: np.ndarray,
+    pool: Executor,
+    progress: Callable[[float], None],
+    known: Neighbours | None = None,
 ) -> Neighbours:
-    """`of` holds at least two entries."""
-    shape = (len(of), min(_NEIGHBOURS, len(of) - 1))
+    """`of` holds at least two entries.
+
+    If it starts with those of `known`, they keep their neighbours, and the rest get theirs from
+    among them alone. One that the forest finds too few for has infinite distances.
+    """
+    first = len(known.of) if known else 0
+    shape = (len(of), min(_NEIGHBOURS, (first or len(of)) - 1))
     found = Neighbours(of, np.zeros(shape, np.int32), np.full(shape, np.inf, np.float32))
+    if known:
+        found.nearest[:first], found.distance[:first] = known.nearest, known.distance
+    search_leaf = partial(_search_leaf, entries, found, first)
     if len(of) <= _EXACT_UP_TO:
-        _search_leaf(entries, found, np.zeros(len(of), int), np.arange(len(of)))
+        search_leaf(np.zeros(len(of), int), np.arange(len(of)))
         return found
     trees = 8 if entries.has_images else 4  # a crop is harder to find than an equal vector
     forest = pool.map(partial(_grow_tree, _sketch(entries, of, pool)), range(trees))
@@ -41,21 +53,25 @@ def find_neighbours(
         for number, leaf in enumerate(leaves):
             leaf_of[leaf] = number
         # A tree's leaves share no entry, so the threads' order changes nothing.
-        list(pool.map(partial(_search_leaf, entries, found, leaf_of), leaves))
+        list(pool.map(partial(search_leaf, leaf_of), leaves))
         progress(done / trees)
     return found
 
 
 def _search_leaf(
-    entries: Entries, found: Neighbours, leaf_of: np.ndarray, leaf: np.ndarray
+    entries: Entries, found: Neighbours, first: int, leaf_of: np.ndarray, leaf: np.ndarray
 ) -> None:
-    """Merge the neighbours within `leaf` into those already found."""
-    count = found.nearest.shape[1]
+    """Merge the neighbours within `leaf` into those already found, for positions from `first`."""
+    count, cut = found.nearest.shape[1], np.searchsorted(leaf, first)
+    seekers, sought = leaf[cut:], leaf[:cut] if first else leaf
+    if not (len(seekers) and len(sought)):
+        return
     directions = entries.directions(found.of[leaf])
-    within = 1 - directions @ directions.T
-    np.fill_diagonal(within, np.inf)
-    known = found.nearest[leaf]
-    elsewhere = np.where(leaf_of[known] == leaf_of[leaf[0]], np.inf, found.distance[leaf])
+    within = 1 - directions[cut:] @ directions[: len(sought)].T
+    if not first:
+        np.fill_diagonal(within, np.inf)
+    known = found.nearest[seekers]
+    elsewhere = np.where(leaf_of[known] == leaf_of[leaf[0]], np.inf, found.distance[seekers])
     # Non-negative floats sort as their bits do. With the position in the low bits, one plain
     # sort finds the nearest, several times faster than argpartition and argsort.
     distance = np.concatenate([elsewhere, within], axis=1).clip(0)
@@ -64,8 +80,8 @@ def _search_leaf(
     keys.sort(axis=1)
     best = keys[:, :count] & position_bits
     earlier = np.take_along_axis(known, best % count, axis=1)
-    found.nearest[leaf] = np.where(best < count, earlier, leaf[best - count])
-    found.distance[leaf] = np.take_along_axis(distance, best, axis=1)
+    found.nearest[seekers] = np.where(best < count, earlier, sought[(best - count).clip(0)])
+    found.distance[seekers] = np.take_along_axis(distance, best, axis=1)
 
 
 def _sketch(entries: Entries, of: np.ndarray, pool: Executor) -> np.ndarray:

@@ -24,7 +24,7 @@ def find_outliers(
     Distance is to a late neighbour, so that a batch of strays cannot vouch for each other, but
     to an earlier one in a small class, which would otherwise be listed whole.
     """
-    train = neighbours.of[neighbours.of < len(labels)]
+    train = neighbours.of
     if len(train) < _FEWEST_IMAGES:
         return []
     _, given, sizes = np.unique(labels[train], return_inverse=True, return_counts=True)

@@ -16,28 +16,46 @@ from o2utui.findings.search import Findings, search
 
 
 def run_search(inputs: Inputs, runtime: Runtime, wanted: bool) -> Findings:
-    identical = np.unique(inputs.train.digests.view("V16"), return_inverse=True)[1].ravel()
-    if not wanted:
-        return Findings(identical)
-    runtime.begin("checks")
-    saved = runtime.hardware.once(
-        lambda: runtime.checkpoints.load("checks") or _search(inputs, runtime)
+    """Where the search is not `wanted`, or fails, copies are the images with equal digests."""
+    saved: dict[str, Any] = {}
+    if wanted:
+        runtime.begin("checks")
+        saved = runtime.hardware.once(lambda: _saved(runtime) or _search(inputs, runtime))
+    digests = {name: loaded.digests.view("V16").ravel() for name, loaded in inputs.splits.items()}
+    train = digests.pop("train")
+    copied = (
+        np.append(train, np.frombuffer(saved["leaked"].numpy().tobytes(), "V16"))
+        if "leaked" in saved
+        else train
     )
-    if "error" in saved:
-        return Findings(identical, error=saved["error"])
-    return Findings(saved["groups"].numpy(), [Finding(*row) for row in saved["findings"]])
+    leaked = {name: np.isin(held, copied) for name, held in digests.items()}
+    if "groups" not in saved:
+        return Findings(np.unique(train, return_inverse=True)[1], None, saved.get("error"), leaked)
+    rows = [Finding(*row) for row in saved["findings"]]
+    return Findings(saved["groups"].numpy(), rows, leaked=leaked)
+
+
+def _saved(runtime: Runtime) -> dict[str, Any] | None:
+    """A checkpoint from before run format 3 does not tell the splits apart, so it is redone."""
+    saved = runtime.checkpoints.load("checks")
+    return saved if saved and "leaked" in saved else None
 
 
 def _search(inputs: Inputs, runtime: Runtime) -> dict[str, Any]:
-    train, *held_out = (_searchable(loaded) for loaded in inputs.splits.values())
+    splits = {name: _searchable(loaded) for name, loaded in inputs.splits.items()}
     try:
-        found = search(train, held_out, runtime.advance)
+        found = search(splits.pop("train"), splits, runtime.advance)
     except (Stopped, OSError):
         raise
     except Exception as error:  # the ranking is still worth having; the summary reports this
         return {"error": f"{type(error).__name__}: {error}"}
-    rows = [(str(kind), str(a), str(b), float(score)) for kind, a, b, score in found.rows or ()]
-    saved = {"groups": torch.from_numpy(found.groups), "findings": rows}
+    # Leaks are kept by digest, since a re-rank reads this without a separate test set.
+    leaked = [inputs.splits[name].digests[some] for name, some in found.leaked.items()]
+    saved = {
+        "groups": torch.from_numpy(found.groups),
+        "findings": [(*map(str, row[:3]), float(row.score), *row[4:]) for row in found.rows or ()],
+        "leaked": torch.from_numpy(np.concatenate([inputs.train.digests[:0], *leaked])),
+    }
     runtime.checkpoints.save("checks", saved)
     return saved
 

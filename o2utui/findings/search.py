@@ -1,51 +1,104 @@
-"""The whole search: neighbours, then copies, then outliers."""
+"""The whole search: each split by itself, then the held-out images against the training ones."""
 
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from o2utui.core.dataset import Split
 from o2utui.findings import copies, grouping
-from o2utui.findings.copies import Link
 from o2utui.findings.entries import Entries
 from o2utui.findings.finding import Finding
-from o2utui.findings.neighbours import find_neighbours
+from o2utui.findings.neighbours import Neighbours, find_neighbours
 from o2utui.findings.outliers import find_outliers
+
+Progress = Callable[[float], None]
 
 
 @dataclass(frozen=True)
 class Findings:
     groups: np.ndarray  # int64 [N] below N: copies of one training image share a number
-    # Duplicates (those whose labels differ first), leaks, outliers. None if nothing was searched.
+    # Duplicates by split, leaks, outliers; pairs whose labels differ first. None if not searched.
     rows: list[Finding] | None = None
     error: str | None = None  # why the search failed
+    # For each entry of each held-out split, whether it has a copy in training.
+    leaked: dict[str, np.ndarray] = field(default_factory=dict)
 
 
-def search(train: Split, held_out: Sequence[Split], progress: Callable[[float], None]) -> Findings:
-    """Every split has `embeddings`, and `images` too unless the user gave only embeddings."""
-    entries = Entries(train, held_out)
+class _Copies(NamedTuple):
+    original: np.ndarray  # for each entry, the first with the same content
+    neighbours: Neighbours | None  # of the originals; None where there is only one
+    near: list[copies.Link]
+
+
+def search(train: Split, held_out: Mapping[str, Split], progress: Progress) -> Findings:
+    """Every split has `embeddings`, and `images` too unless the user gave only embeddings.
+
+    What is found within the training split does not depend on `held_out`.
+    """
+    held_out = {name: split for name, split in held_out.items() if split.ids}
+    held = sum(len(split.ids) for split in held_out.values())
+    total, before = len(train.ids) + 2 * held, 0
+
+    def stage(size: int) -> Progress:
+        nonlocal before
+        start, before = before, before + size
+        return lambda done: progress((start + done * size) / total)
+
+    # The matrices are small: one to a thread is faster than all threads on each.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        rows, own, groups = [], {}, {}
+        for name, split in {"train": train, **held_out}.items():
+            own[name] = _copies(Entries(split), pool, stage(len(split.ids)))
+            links, groups[name] = grouping.duplicates(split, own[name].original, own[name].near)
+            ids = split.ids
+            rows += [Finding("duplicate", ids[a], ids[b], sure, name, name) for a, b, sure in links]
+
+        original, neighbours, _ = own["train"]
+        leaked: dict[str, np.ndarray] = {}
+        if held_out:
+            leaks, leaked = _leaks(train, held_out, neighbours, groups["train"], pool, stage(held))
+            rows += leaks
+        if neighbours:
+            far = find_outliers(Entries(train), neighbours, train.labels, pool)
+            rows += [Finding("outlier", train.ids[entry], "", score) for entry, score in far]
+    progress(1.0)
+    together = grouping.without_scenes(groups["train"], original)
+    return Findings(together, list(dict.fromkeys(rows)), leaked=leaked)
+
+
+def _copies(
+    entries: Entries, pool: Executor, progress: Progress, known: Neighbours | None = None
+) -> _Copies:
+    """With the `known` neighbours of the first split, only its copies in the others."""
     original = copies.originals(entries)
     distinct = np.flatnonzero(original == np.arange(len(entries)))
-    near: list[Link] = []
-    outliers: list[tuple[int, float]] = []
-    if len(distinct) > 1:
-        # The matrices are small: one to a thread is faster than all threads on each.
-        threads = min(8, os.cpu_count() or 1)
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
-            neighbours = find_neighbours(entries, distinct, pool, lambda done: progress(done / 2))
-            if entries.has_images:
-                near = copies.link_by_pixels(
-                    entries, neighbours, pool, lambda done: progress(0.5 + done / 2)
-                )
-            else:
-                near = copies.link_by_vectors(entries, neighbours)
-            outliers = find_outliers(entries, neighbours, train.labels, pool)
+    first = len(known.of) if known else 0
+    if len(distinct) <= max(first, 1):
+        return _Copies(original, None, [])
+    neighbours = find_neighbours(entries, distinct, pool, lambda done: progress(done / 2), known)
+    near = copies.link(entries, neighbours, pool, lambda done: progress(0.5 + done / 2), first)
+    return _Copies(original, neighbours, near)
 
-    pairs, groups = grouping.group(train, entries.ids, original, near)
-    lone = [Finding("outlier", train.ids[entry], "", score) for entry, score in outliers]
-    progress(1.0)
-    return Findings(groups, pairs + lone)
+
+def _leaks(
+    train: Split,
+    held_out: Mapping[str, Split],
+    known: Neighbours | None,
+    groups: np.ndarray,
+    pool: Executor,
+    progress: Progress,
+) -> tuple[list[Finding], dict[str, np.ndarray]]:
+    splits = {"train": train, **held_out}
+    entries = Entries(train, list(held_out.values()))
+    original, _, near = _copies(entries, pool, progress, known)
+    labels = np.concatenate([split.labels for split in splits.values()])
+    links = grouping.leaks(labels, original, near, groups)
+    ids, names = entries.ids, np.repeat(list(splits), [len(s.ids) for s in splits.values()])
+    leaked = np.isin(np.arange(len(ids)), [link.second for link in links])
+    rows = [Finding("leak", ids[a], ids[b], sure, "train", str(names[b])) for a, b, sure in links]
+    return rows, {name: leaked[names == name] for name in held_out}

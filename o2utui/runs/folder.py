@@ -21,12 +21,16 @@ from o2utui.core.ranking import Ranking
 from o2utui.data.cells import as_cell, write_csv
 from o2utui.data.origin import Source
 from o2utui.findings.finding import Finding
-from o2utui.runs.migrations import FORMAT, upgraded
+from o2utui.runs.migrations import FORMAT, upgraded, upgraded_ranking, upgraded_summary
 from o2utui.runs.summary import summarise
 
 RUNS = Path("o2u-runs")
-_RANKING_HEADER = "rank,id,given_label,suggested_label,score,flagged,o2u_score,state".split(",")  # noqa: SIM905
-_TEXT_FIELDS = ("ids", "classes")
+SPLITS = ("train", "val", "test")
+_RANKING_HEADER = (
+    *("rank", "id", "given_label", "suggested_label", "score", "flagged", "o2u_score", "state"),
+    "wrong_probability",
+)
+_JSON_FIELDS = {"ids", "classes", "evidence", "unrecognised"}
 
 
 def _file(name: str) -> cached_property[Path]:
@@ -115,13 +119,20 @@ class RunFolder:
     @property
     def summary(self) -> dict[str, Any]:
         """What `--json` prints; empty until there is a ranking."""
-        return self._read_json("summary.json") if (self.path / "summary.json").exists() else {}
+        if not (self.path / "summary.json").exists():
+            return {}
+        return upgraded_summary(self._read_json("summary.json"))
 
     def update_summary(self, **entries: Any) -> None:
         self._write_json("summary.json", self.summary | entries)
 
-    def read_ranking(self) -> Ranking:
-        path = self.path / "scores.npz"
+    def read_rankings(self) -> dict[str, Ranking]:
+        """Of "train", then of each held-out split that was ranked."""
+        ranked = (s for s in SPLITS if s == "train" or self._of_split(s, "scores", "npz").exists())
+        return {split: self.read_ranking(split) for split in ranked}
+
+    def read_ranking(self, split: str = "train") -> Ranking:
+        path = self._of_split(split, "scores", "npz")
         if not path.exists():
             raise UserError(f"{self.path} has no ranking yet. See: o2u status {self.path}")
         try:
@@ -129,17 +140,23 @@ class RunFolder:
                 stored = dict(file)
         except (zipfile.BadZipFile, ValueError, EOFError) as error:
             raise UserError(f"{path} is damaged ({error}). Scan again.") from error
-        return Ranking(**stored | {key: json.loads(stored[key].tobytes()) for key in _TEXT_FIELDS})
+        stored |= {key: json.loads(stored[key].tobytes()) for key in _JSON_FIELDS & stored.keys()}
+        return Ranking(**upgraded_ranking(stored))
 
-    def write_ranking(self, ranking: Ranking) -> None:
-        """Replace scores.npz, which o2u reads back, ranking.csv, and the summary's counts."""
+    def write_ranking(self, ranking: Ranking, split: str = "train") -> None:
+        """Replace the scores that o2u reads back, the table, and for training the summary."""
         stored = {field.name: getattr(ranking, field.name) for field in fields(ranking)}
-        for key in _TEXT_FIELDS:
+        stored["unrecognised"] = list(map(int, ranking.unrecognised))
+        for key in _JSON_FIELDS:
             stored[key] = np.frombuffer(json.dumps(stored[key]).encode(), np.uint8)
-        with replacing(self.path / "scores.npz") as file:
+        with replacing(self._of_split(split, "scores", "npz")) as file:
             np.savez(file, **{key: value for key, value in stored.items() if value is not None})
-        write_csv(self.path / "ranking.csv", _RANKING_HEADER, _ranking_rows(ranking))
-        self.update_summary(**summarise(ranking))
+        write_csv(self._of_split(split, "ranking", "csv"), _RANKING_HEADER, _ranking_rows(ranking))
+        if split == "train":
+            self.update_summary(**summarise(ranking))
+
+    def _of_split(self, split: str, stem: str, suffix: str) -> Path:
+        return self.path / (f"{stem}.{suffix}" if split == "train" else f"{stem}-{split}.{suffix}")
 
     def write_skipped(self, skipped: Sequence[tuple[str, str]]) -> None:
         rows = ((as_cell(name), as_cell(reason)) for name, reason in skipped)
@@ -153,7 +170,9 @@ class RunFolder:
 
     def write_findings(self, findings: Sequence[Finding]) -> None:
         self._write_json("findings.json", findings)
-        rows = ((f.kind, as_cell(f.id), as_cell(f.other_id), f"{f.score:.4f}") for f in findings)
+        rows = (
+            (f.kind, as_cell(f.id), as_cell(f.other_id), f"{f.score:.4f}", *f[4:]) for f in findings
+        )
         write_csv(self.path / "findings.csv", Finding._fields, rows)
 
     def _read_json(self, name: str) -> Any:
@@ -199,7 +218,12 @@ def _ranking_rows(ranking: Ranking) -> Iterator[tuple[object, ...]]:
         (names[i] for i in ranking.suggested[order].tolist()),
         ranking.score[order].tolist(),
         ("true" if flag else "false" for flag in ranking.flagged[order].tolist()),
-        (f"{x:.5f}" if x == x else "" for x in ranking.o2u_score[order].tolist()),
+        _decimals(ranking.o2u_score[order]),
         (states[i] for i in ranking.state[order].tolist()),
+        _decimals(ranking.wrong_probability[order]),
         strict=True,
     )
+
+
+def _decimals(values: np.ndarray) -> Iterator[str]:
+    return (f"{x:.5f}" if x == x else "" for x in values.tolist())

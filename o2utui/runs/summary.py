@@ -1,6 +1,6 @@
 """The counts that every surface shows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,19 +10,40 @@ from o2utui.core.events import Data, Epoch
 from o2utui.core.metrics import detection_metrics
 from o2utui.core.ranking import Ranking
 
+_WORTH_A_LOOK = 0.05  # at this `wrong_probability`, a review finds one wrong label in twenty
+
 
 def summarise(ranking: Ranking) -> dict[str, Any]:
-    suspects = ranking.suspects()
+    suspects, flagged_count = ranking.suspects(), int(ranking.flagged.sum())
+    doubted = int((ranking.wrong_probability >= _WORTH_A_LOOK).sum())
     summary = {
         "samples": int(ranking.labelled.sum()),
         "classes": ranking.classes,
         "unlabelled": int((~ranking.labelled).sum()),
-        "flagged": int(ranking.flagged.sum()),
+        "flagged": flagged_count,
+        "worth_a_look": max(doubted, flagged_count),
+        "evidence": ranking.evidence,
+        "unrecognised_classes": [ranking.classes[number] for number in ranking.unrecognised],
         "top": suspects["top"],
         "pairs": suspects["pairs"],
     }
     score, flagged, wrong = known_errors(ranking)
     return summary | (detection_metrics(score, flagged, wrong) if len(wrong) else {})
+
+
+def summarise_held_out(
+    rankings: Mapping[str, Ranking], leaked: Mapping[str, np.ndarray]
+) -> dict[str, Any]:
+    """The key `held_out`, if a split is. `leaked` has a bool for each entry of each ranking."""
+    counts = {
+        split: {
+            "samples": int(ranking.labelled.sum()),
+            "flagged": int(ranking.flagged.sum()),
+            "leaked": int(leaked[split].sum()),
+        }
+        for split, ranking in rankings.items()
+    }
+    return {"held_out": counts} if counts else {}
 
 
 def known_errors(ranking: Ranking) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

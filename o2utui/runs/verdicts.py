@@ -20,6 +20,7 @@ from o2utui.runs.folder import RunFolder
 from o2utui.runs.tail import follow
 
 Action = Literal["keep", "relabel", "exclude", "unsure"]
+Image = tuple[str, str, str]  # split, id, digest
 _ACTIONS = get_args(Action)
 
 
@@ -32,6 +33,11 @@ class Verdict:
     label: str | None = None  # the new class, for "relabel"
     audit: bool = False
     queue: str = ""  # where it was given: "suspects", "duplicates", ...
+    split: str = "train"
+
+    @property
+    def image(self) -> Image:
+        return self.split, self.id, self.digest
 
     @property
     def trusted(self) -> str | None:
@@ -65,16 +71,16 @@ class VerdictLog:
     def __init__(self, run: RunFolder) -> None:
         self._path = run.verdicts_path
         self._offset = 0
-        self._history: dict[tuple[str, str], dict[str, Verdict]] = {}  # by image, then by key
-        self._images: dict[str, tuple[str, str]] = {}  # by key
+        self._history: dict[Image, dict[str, Verdict]] = {}  # by image, then by key
+        self._images: dict[str, Image] = {}  # by key
         self.catch_up()
 
     def catch_up(self) -> None:
         """Read what any reviewer has added since the last call."""
         self._offset = follow(self._path, self._offset, self._apply, unfinished=True)
 
-    def on(self, image_id: str, digest: str) -> Verdict | None:
-        return next(reversed(self._history.get((image_id, digest), {}).values()), None)
+    def on(self, image_id: str, digest: str, split: str = "train") -> Verdict | None:
+        return next(reversed(self._history.get((split, image_id, digest), {}).values()), None)
 
     def newest_first(self) -> Iterator[Verdict]:
         """The verdicts in force."""
@@ -87,15 +93,15 @@ class VerdictLog:
             del self._history[self._images[record["undo"]]][record["undo"]]
         elif record["action"] in _ACTIONS:
             verdict = Verdict(**{name: record[name] for name in _FIELDS & record.keys()})
-            image = self._images[record["key"]] = verdict.id, verdict.digest
+            image = self._images[record["key"]] = verdict.image
             self._history.setdefault(image, {})[record["key"]] = verdict
 
 
 def matched(
-    verdicts: Iterable[Verdict], ids: Sequence[str], digests: np.ndarray
+    verdicts: Iterable[Verdict], ids: Sequence[str], digests: np.ndarray, split: str = "train"
 ) -> Iterator[tuple[int, Verdict]]:
-    """Each position that has a verdict: both its id and its digest must be the verdict's."""
-    by_image = {(verdict.id, verdict.digest): verdict for verdict in verdicts}
+    """Each position of `split` that has a verdict: its id and its digest must be the verdict's."""
+    by_image = {(v.id, v.digest): v for v in verdicts if v.split == split}
     judged = {image_id for image_id, _ in by_image}
     for index, image_id in enumerate(ids):
         if image_id in judged and (v := by_image.get((image_id, digests[index].tobytes().hex()))):
@@ -103,13 +109,17 @@ def matched(
 
 
 def trusted_labels(
-    verdicts: Iterable[Verdict], ids: Sequence[str], digests: np.ndarray, classes: Sequence[str]
+    verdicts: Iterable[Verdict],
+    ids: Sequence[str],
+    digests: np.ndarray,
+    classes: Sequence[str],
+    split: str = "train",
 ) -> tuple[np.ndarray, np.ndarray]:
     """The class vouched for (int64 [N], UNLABELLED where none), and the excluded (bool [N])."""
     labels = np.full(len(ids), UNLABELLED, np.int64)
     excluded = np.zeros(len(ids), bool)
     numbers: dict[str | None, int] = {name: number for number, name in enumerate(classes)}
-    for index, verdict in matched(verdicts, ids, digests):
+    for index, verdict in matched(verdicts, ids, digests, split):
         labels[index] = numbers.get(verdict.trusted, UNLABELLED)
         excluded[index] = verdict.action == "exclude"
     return labels, excluded

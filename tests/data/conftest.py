@@ -80,35 +80,35 @@ class Make:
     def run(self, folder, path, flagged=(), **options):
         """A finished run, which suggests the next class for every image."""
         dataset = self.read(path, **options)
-        train, count = dataset.train, len(dataset.train.ids)
         config = {"command": "scan", "settings": {}, "source": {"path": str(path), **options}}
         run = RunFolder.create(folder, dataset.name, config)
-        flags = np.array([name in flagged for name in train.ids])
-        run.write_ranking(
-            Ranking(
+        for name, split in dataset.splits.items():
+            count, flags = len(split.ids), np.array([each in flagged for each in split.ids])
+            ranking = Ranking(
                 classes=dataset.classes,
-                ids=train.ids,
+                ids=split.ids,
                 rows=np.arange(count),
-                digests=split_digests(train, range(count)),
-                given=train.labels,
-                score=np.arange(count) / count + flags - 2 * (train.labels == UNLABELLED),
+                digests=split_digests(split, range(count)),
+                given=split.labels,
+                score=np.arange(count) / count + flags - 2 * (split.labels == UNLABELLED),
                 flagged=flags,
                 given_confidence=np.full(count, 0.6),
-                alternatives=(train.labels[:, None] + 1) % len(dataset.classes),
+                wrong_probability=np.full(count, 0.4),
+                alternatives=(split.labels[:, None] + 1) % len(dataset.classes),
                 confidence=np.full((count, 1), 0.4),
                 o2u_score=np.zeros(count),
                 state=np.full(count, -1),
             )
-        )
+            run.write_ranking(ranking, name)
         return run
 
     @staticmethod
-    def judge(run, name, action, label=None, queue="suspects"):
-        ranking = run.read_ranking()
+    def judge(run, name, action, label=None, queue="suspects", split="train"):
+        ranking = run.read_ranking(split)
         entry = ranking.ids.index(name)
         given = [*ranking.classes, None][ranking.given[entry]]
         digest = ranking.digests[entry].tobytes().hex()
-        add_verdicts(run, [Verdict(name, digest, given, action, label, queue=queue)])
+        add_verdicts(run, [Verdict(name, digest, given, action, label, queue=queue, split=split)])
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,18 @@
 import io
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 from sklearn.datasets import load_digits
 
-from o2utui.core.dataset import UNLABELLED, Split, UnreadableImage
+from o2utui.core.dataset import UNLABELLED, Split, UnreadableImage, split_digests
+from o2utui.core.engine.checkpoints import Checkpoints
+from o2utui.core.inputs.loading import Loaded
 from o2utui.data.images import ArrayImages
 from o2utui.findings.finding import Finding
+from o2utui.findings.phase import run_search
 from o2utui.findings.search import search as check
 
 
@@ -42,7 +47,7 @@ def split(embeddings, labels=None, pictures=None, prefix="", ids=None):
 
 
 def run(train, *held_out):
-    return check(train, held_out, lambda done: None)
+    return check(train, dict(zip(["val", "test"], held_out, strict=False)), lambda done: None)
 
 
 def pairs(checks, kind="duplicate"):
@@ -118,8 +123,60 @@ def test_leaks_name_every_copy_on_both_sides():
     val = split(train.embeddings[:1], None, [photo(0)], "v")
     checks = run(train, val, test)
     assert sorted(pairs(checks, "leak")) == [("0", "v0"), ("30", "v0"), ("5", "t0"), ("5", "t1")]
-    assert pairs(checks) == [("0", "30")]
+    assert {(f.other_id, f.other_split) for f in checks.rows if f.kind == "leak"} == {
+        ("v0", "val"),
+        ("t0", "test"),
+        ("t1", "test"),
+    }
+    assert [(f.split, f.id, f.other_id) for f in checks.rows if f.kind == "duplicate"] == [
+        ("train", "0", "30"),
+        ("test", "t0", "t1"),
+    ]
     assert len(checks.groups) == 31
+    np.testing.assert_equal(checks.leaked, {"val": [True], "test": [True, True, False]})
+
+
+def test_held_out_images_take_no_training_images_candidate_slots():
+    train = with_close_pair(photo(0), resaved(photo(0)))
+    between = train.embeddings[0] + np.linspace(0.02, 0.08, 6, dtype="f4")[:, None]
+    checks = run(train, split(between, pictures=map(photo, range(100, 106))))
+    assert pairs(checks) == [("0", "30")]
+
+
+@pytest.mark.parametrize("size", [500, 6000], ids=["exact", "forest"])
+def test_held_out_data_changes_nothing_in_training_and_every_leak_is_marked(size):
+    embeddings, labels = blobs(size + 1000)
+    embeddings[:10] = blobs(10, 1, seed=1)[0]
+    embeddings[20:30] = embeddings[30:40].astype("f2")
+    train, held = split(embeddings[:size], labels[:size]), embeddings[size:]
+    held[:50] = embeddings[100:150].astype("f2")
+    held[50:100] = embeddings[0] + blobs(50, seed=2)[0] / 30  # company for the strays
+    held[-400:] = blobs(400, 1, seed=3)[0]  # leaves with no training image
+    held_labels = np.arange(1000) % 4
+    held_labels[7] = 0
+    alone, both = run(train), run(train, split(held, held_labels))
+    assert [f for f in both.rows if f.other_split != "val"] == alone.rows
+    assert (both.groups == alone.groups).all()
+    assert np.flatnonzero(both.leaked["val"]).tolist() == list(range(50))
+    assert pairs(both, "leak")[0] == ("107", "7")
+
+
+def test_leaks_are_marked_without_checks_and_from_a_checkpoint_of_any_age(tmp_path):
+    embeddings, _ = blobs(60)
+    embeddings[50], embeddings[51] = embeddings[0], embeddings[1].astype("f2")
+    parts = {"train": split(embeddings[:50]), "test": split(embeddings[50:])}
+    loaded = {
+        n: Loaded(s, None, split_digests(s, range(len(s.ids))), None) for n, s in parts.items()
+    }
+    inputs = SimpleNamespace(splits=loaded, train=loaded["train"])
+    runtime = Mock(checkpoints=Checkpoints(tmp_path, print))
+    runtime.hardware.once = lambda work: work()
+    runtime.checkpoints.save("checks", {"groups": None, "findings": []})
+    for wanted, leaked in (False, [0]), (True, [0, 1]), (True, [0, 1]):
+        found = run_search(inputs, runtime, wanted)
+        assert np.flatnonzero(found.leaked["test"]).tolist() == leaked
+    del loaded["test"]
+    assert run_search(inputs, runtime, True).leaked == {}
 
 
 def test_conflicting_labels_come_first_and_a_repeated_row_is_no_finding():
@@ -133,7 +190,9 @@ def test_conflicting_labels_come_first_and_a_repeated_row_is_no_finding():
 
 def test_thousands_of_identical_images_link_to_one():
     checks = run(split(np.ones((5000, 16), "f2")))
-    assert checks.rows == [Finding("duplicate", "0", str(row), 1.0) for row in range(1, 5000)]
+    assert checks.rows == [
+        Finding("duplicate", "0", str(row), 1.0, "train", "train") for row in range(1, 5000)
+    ]
     assert not checks.groups.any()
 
 

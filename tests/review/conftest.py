@@ -18,41 +18,46 @@ COLOURS = {"blue": (0, 0, 255), "green": (0, 255, 0), "red": (255, 0, 0), "white
 SUSPECT = (255, 0, 255)
 
 
-def _ranked(path, source, flagged=3):
+def _ranking(classes, split, flagged=3):
     """The most suspect are the first of each class; the next class is the best suggestion."""
-    dataset = read_dataset(source)
-    train, count = dataset.train, len(dataset.classes)
-    rows = np.arange(len(train.ids))
-    within = np.array([(train.labels[:row] == train.labels[row]).sum() for row in rows])
-    score = np.where(train.labels < 0, -1 - rows, 1 / (2 + within * count + train.labels))
-    alternatives = (train.labels[:, None] + np.arange(1, min(count, 4))) % count
+    count, rows, labels = len(classes), np.arange(len(split.ids)), split.labels
+    within = np.array([(labels[:row] == labels[row]).sum() for row in rows])
+    score = np.where(labels < 0, -1 - rows, 1 / (2 + within * count + labels))
     doubted = score >= np.sort(score)[-flagged]
+    return Ranking(
+        classes=classes,
+        ids=split.ids,
+        rows=rows,
+        digests=split_digests(split, rows),
+        given=labels,
+        score=score,
+        flagged=doubted,
+        given_confidence=np.where(doubted, 0.04, 0.5 + within / (2 * len(rows))),
+        wrong_probability=np.where(doubted, 0.93, 0.02),
+        alternatives=(labels[:, None] + np.arange(1, min(count, 4))) % count,
+        confidence=np.tile([0.9, 0.05, 0.01][: count - 1], (len(rows), 1)),
+        o2u_score=score,
+        state=np.where(doubted, 1, 0),
+    )
+
+
+def _ranked(path, source, splits):
+    dataset = read_dataset(source)
     run = RunFolder.create(
         path, "data", {"command": "scan", "settings": {}, "source": asdict(source)}
     )
     run.update_config(classes=dataset.classes)
-    run.write_ranking(
-        Ranking(
-            classes=dataset.classes,
-            ids=train.ids,
-            rows=rows,
-            digests=split_digests(train, rows),
-            given=train.labels,
-            score=score,
-            flagged=doubted,
-            given_confidence=np.where(doubted, 0.04, 0.5 + within / (2 * len(rows))),
-            alternatives=alternatives,
-            confidence=np.tile([0.9, 0.05, 0.01][: count - 1], (len(rows), 1)),
-            o2u_score=score,
-            state=np.where(doubted, 1, 0),
-        )
-    )
+    for name in splits:
+        run.write_ranking(_ranking(dataset.classes, dataset.splits[name]), name)
     return run
 
 
 @pytest.fixture
 def ranked(tmp_path):
-    return lambda data, **options: _ranked(tmp_path / "run", Source(path=str(data), **options))
+    def make(data, splits=("train",), **options):
+        return _ranked(tmp_path / "run", Source(path=str(data), **options), splits)
+
+    return make
 
 
 @pytest.fixture

@@ -25,7 +25,9 @@ def test_scan_status_and_runs_agree(o2u, blobs_file, tmp_path):
     rows = list(
         csv.DictReader((tmp_path / scanned["run"] / "ranking.csv").read_text().splitlines())
     )
-    assert ",".join(rows[0]) == "rank,id,given_label,suggested_label,score,flagged,o2u_score,state"
+    assert ",".join(rows[0]) == (
+        "rank,id,given_label,suggested_label,score,flagged,o2u_score,state,wrong_probability"
+    )
     assert (np.diff([float(row["score"]) for row in rows]) < 0).all()
     flagged = [row for row in rows if row["flagged"] == "true"]
     assert flagged == rows[: scanned["flagged"]]

@@ -212,7 +212,10 @@ def format_1(tmp_path):
 
 
 def test_a_stored_finished_run_opens_whole(format_1, o2u):
-    assert o2u("status", "finished", "--json").json["samples"] == 90
+    summary = o2u("status", "finished", "--json").json
+    assert (summary["samples"], summary["evidence"]) == (90, None)
+    [ranking] = RunFolder.open(format_1 / "finished").read_rankings().values()
+    assert (ranking.wrong_probability == 1 - ranking.given_confidence).all()
     predictions, _ = o2utui.predict(format_1 / "finished", [format_1 / "data.npz"])
     assert [p.label for p in predictions] == [str(n // 30) for n in range(90)]
     o2u("export", "finished", "fixed")
@@ -242,7 +245,7 @@ def test_settings_that_are_gone_are_migrated(format_1, monkeypatch):
     assert {s.schedule for s in (settings.train, settings.dst, settings.o2u.pretrain)} == {"cosine"}
     assert resumed(run)[0].summary["samples"] == 90
     written = json.loads(path.read_text())
-    assert written["format"] == 2 and "settle" not in written["settings"]["dst"]
+    assert written["format"] == 3 and "settle" not in written["settings"]["dst"]
 
 
 def test_a_newer_run_is_refused(format_1, o2u):
