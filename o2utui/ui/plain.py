@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from o2utui.core.events import Event
+from o2utui.runs.advice import advice
 from o2utui.runs.folder import RunFolder
 from o2utui.runs.state import EventTail, RunState, glance, read_state
 from o2utui.text import duration, printable
@@ -96,7 +97,7 @@ def print_summary(run: RunFolder) -> None:
     took = f" in {duration(summary['seconds'])}" if "seconds" in summary else ""
     console.print(Text(f"Done{took}: {printable(str(run.path))}", "bold"), soft_wrap=True)
     console.print()
-    console.print(facts(summary))
+    console.print(facts(summary, advice(summary, run.config, read_state(run).phases)))
     if top := summary["top"][:_SUSPECTS_SHOWN]:
         rows = [[Text(printable(name)), *_change(given, new)] for name, given, new, _ in top]
         console.print()
@@ -107,6 +108,11 @@ def print_summary(run: RunFolder) -> None:
         console.print(listing(("Most confused", "suggested", "flagged"), rows))
     steps = {
         command("review", run): "look at the suspects and decide",
+        **{
+            f"{command('review', run)} --split {split}": f"the same for the {split} labels"
+            for split, counts in summary.get("held_out", {}).items()
+            if counts["flagged"]
+        },
         f"{command('export', run)} DEST": "write the corrected dataset",
         command("report", run): "one HTML file to share",
     }

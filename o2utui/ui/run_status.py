@@ -52,7 +52,8 @@ def run_row(run: RunFolder, state: RunState) -> list[Text]:
     except UserError:  # one damaged run must not hide the others
         return [Text(printable(str(run.path))), status_mark(state), Text("summary.json is damaged")]
     if "flagged" in summary:
-        progress = f"{summary['flagged']:,} of {summary['samples']:,} flagged"
+        evidence = summary["evidence"] and f"evidence {summary['evidence']}"
+        progress = joined(f"{summary['flagged']:,} of {summary['samples']:,} flagged", evidence)
     else:
         progress = joined(percent(state.progress), state.phase, time_left(state))
     return [Text(printable(str(run.path))), status_mark(state), Text(progress)]

@@ -1,6 +1,6 @@
 """A run's summary as Rich renderables, for the shell and for the dashboard."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rich.table import Column, Table
@@ -12,32 +12,37 @@ from o2utui.ui.run_status import joined
 _CLASSES_SHOWN = 12
 
 
-def facts(summary: dict[str, Any]) -> Table:
+def facts(summary: dict[str, Any], advice: Mapping[str, str] | None = None) -> Table:
     """A table of headed facts, from a summary or from a Data event, which has fewer keys."""
     table = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
-    for heading, text in _facts(summary):
+    for heading, text in _facts(summary, advice or {}):
+        warns = heading in ("Note", "Unrecognised") or text.startswith(("weak:", "blind:"))
         table.add_row(
-            Text(heading, "yellow" if heading == "Note" else "dim"),
+            Text(heading, "yellow" if warns else "dim"),
             Text(printable(text), "bold" if heading == "Flagged" else ""),
         )
     return table
 
 
-def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _facts(summary: dict[str, Any], advice: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     yield "Read", what_was_read(summary)
     if skipped := summary.get("skipped"):
         yield "Left out", f"{skipped:,}, with the reasons in skipped.csv"
     if "flagged" in summary:
-        yield from _results(summary)
+        yield from _results(summary, advice)
     else:
         yield "Classes", _first_few(summary["classes"], "more")
     for note in summary.get("notes", []):
         yield "Note", note
 
 
-def _results(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    samples, flagged = summary["samples"], summary["flagged"]
-    yield "Flagged", f"{flagged:,} of {counted(samples, 'label')} ({flagged / max(samples, 1):.1%})"
+def _results(summary: dict[str, Any], advice: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    yield "Flagged", _share(summary, "flagged", "label")
+    yield from advice.items()
+    for split, counts in summary.get("held_out", {}).items():
+        flagged = f"{_share(counts, 'flagged', 'label')} flagged (ranking-{split}.csv)"
+        leaked = counts["leaked"] and f"{_share(counts, 'leaked', 'image')} leaked from training"
+        yield split.capitalize(), joined(flagged, leaked)
     if audit := summary.get("audit"):
         interval = f"95% interval {audit['low']:.1%} to {audit['high']:.1%}"
         verdicts = counted(audit["verdicts"], "verdict")
@@ -52,8 +57,14 @@ def _results(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Truth", joined(wrong, _rates(summary, precision_at_k="precision at k", f1="F1"))
         tenth = "precision in the top tenth"
         yield "", _rates(summary, average_precision="average precision", precision_top10=tenth)
+    tested = {"test_accuracy": "test set"}
+    if summary.get("held_out", {}).get("test", {}).get("leaked"):
+        tested = {
+            "test_accuracy": "test set without leaks",
+            "test_accuracy_with_leaks": "with leaks",
+        }
     if accuracy := _rates(
-        summary, test_accuracy="test set", best_accuracy="best epoch", last_accuracy="last epochs"
+        summary, **tested, best_accuracy="best epoch", last_accuracy="last epochs"
     ):
         yield "Accuracy", accuracy
     if by_class := summary.get("class_accuracy"):
@@ -63,6 +74,11 @@ def _results(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         difference, low, high = (100 * compared[key] for key in ("difference", "low", "high"))
         yield "Compared", _rates(compared, plain="plain training", robust="robust training")
         yield "", f"{difference:+.1f} points ({low:+.1f} to {high:+.1f}): {compared['verdict']}"
+
+
+def _share(counts: dict[str, Any], key: str, noun: str) -> str:
+    part, whole = counts[key], counts["samples"]
+    return f"{part:,} of {counted(whole, noun)} ({part / max(whole, 1):.1%})"
 
 
 def what_was_read(counts: Any) -> str:

@@ -214,6 +214,8 @@ async def test_one_key_leads_from_a_finished_run_to_the_review_and_back(run, emb
         score=1 / (rows + 1),
         flagged=rows < 5,
         given_confidence=np.full(len(rows), 0.1),
+        wrong_probability=np.full(len(rows), 0.9),
+        evidence="weak",
         alternatives=(given[:, None] + 1) % 3,
         confidence=np.full((len(rows), 1), 0.9),
         o2u_score=np.zeros(len(rows)),
@@ -223,6 +225,7 @@ async def test_one_key_leads_from_a_finished_run_to_the_review_and_back(run, emb
     append(run, {"type": "end", "status": "done"})
     async with watching(run) as user:
         await user.sees("5 flagged")
+        await user.sees("evidence weak")
         await user.press("r")
         await user.sees("1 of 5", "x exclude")
         run.write_ranking(replace(ranking, flagged=rows < 9))  # as an audit does

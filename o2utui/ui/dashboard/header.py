@@ -69,6 +69,8 @@ class Vitals(HeaderLine):
         readings = []  # name, value, unit
         if "flagged" in summary:
             readings.append(("", f"{summary['flagged']:,}", " flagged"))
+        if evidence := summary.get("evidence"):
+            readings.append(("evidence ", evidence, ""))
         if step and step["speed"]:
             readings.append(("", f"{step['speed']:,.0f}", " images/s"))
         if step and (gpu := step.get("gpu")):

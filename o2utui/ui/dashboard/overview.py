@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Digits, Static
 
+from o2utui.runs.advice import advice
 from o2utui.runs.state import log_tail
 from o2utui.text import duration, printable
 from o2utui.ui.dashboard.bars import Bar
@@ -133,7 +134,7 @@ class Summary(Panel, can_focus=True):
             parts.append(Text("The end of worker.log", "bold"))
             parts += [Text("\n".join(map(printable, lines)), MUTED), ""]
         if "flagged" in summary:
-            parts.append(facts(summary))
+            parts.append(facts(summary, advice(summary, self.feed.config, state.phases)))
         elif state.data:
             parts.append(facts({**state.data, "notes": state.notes}))
         elif state.active:

@@ -1,0 +1,44 @@
+"""How far to trust a run's flags, and what to do next, in the words that every surface uses."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from o2utui.data.labels import some
+
+
+def advice(
+    summary: Mapping[str, Any], config: Mapping[str, Any], phases: Sequence[str]
+) -> dict[str, str]:
+    """Sentences by heading, for those that apply. `phases` tells a run on embeddings."""
+    said = {}
+    flagged, evidence = summary["flagged"], summary.get("evidence")
+    if evidence == "good":
+        said["Evidence"] = "good: the features see the classes."
+    elif evidence:
+        if evidence == "weak":
+            why = "the features see the classes poorly, so expect misses and false flags"
+        elif flagged:  # by a verdict, an audit or a fixed share
+            why = "the features cannot see the classes, so the ranking says little"
+        else:
+            why = "nothing is flagged, because the features cannot see the classes"
+        said["Evidence"] = f"{evidence}: {why}. Try {_remedies(summary, config, phases)}."
+    worth = summary.get("worth_a_look", 0)
+    if evidence != "blind" and worth >= max(2 * flagged, flagged + 5):
+        said["Review"] = f"The first {worth:,} of the ranking are worth a look, flagged or not."
+    if names := summary.get("unrecognised_classes"):
+        said["Unrecognised"] = (
+            f"Every label is suspect in: {some(names)}. Such a class may be a duplicate of "
+            "another, a mix of several, or one that the features cannot see."
+        )
+    return said
+
+
+def _remedies(summary: Mapping[str, Any], config: Mapping[str, Any], phases: Sequence[str]) -> str:
+    if phases and not {"embed", "decode"} & set(phases):
+        remedies = ["better embeddings"]
+    else:
+        thorough = config["settings"].get("adapt", {}).get("enabled")
+        remedies = ["--preset thorough"] * (not thorough) + ["another --backbone"]
+    if "audit" not in summary:
+        remedies.append("an audit (o2u review --audit 200)")
+    return ", or ".join(remedies)
