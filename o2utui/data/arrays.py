@@ -112,10 +112,14 @@ class Npz:
         name = self.find(_CLASS_NAMES)
         return _texts(self[name]) if name else None
 
-    def is_by_sample(self, name: str, count: int) -> bool:
-        """Whether it has a row for each of `count` training samples, by its header and name."""
-        held_out = any(split_named(word) in ("val", "test") for word in name.split("_"))
-        if name not in self.names or held_out or name.lower() in _CLASS_NAMES:
+    def is_by_sample(self, name: str, count: int, split: str = "train") -> bool:
+        """Whether it has a row for each of a split's `count` samples, by its header and name."""
+        held_out = {split_named(word) for word in name.split("_")} & {"val", "test"}
+        if (
+            name not in self.names
+            or held_out != {split} - {"train"}
+            or name.lower() in _CLASS_NAMES
+        ):
             return False
         with zipfile.ZipFile(self.path) as archive, archive.open(f"{name}.npy") as file:
             old = npy.read_magic(file) == (1, 0)
@@ -146,12 +150,17 @@ def read_npz(path: Path, source: Source, need_labels: bool = True) -> Reading:
                 wanted = "`labels`, or --label-column" if data else "`images` or `embeddings`"
                 raise UserError(f"{path} needs {wanted}. It has: {some(npz.names, 20)}.")
             reading.notes.append(f"Samples are the array {data!r}; labels are {labels!r}.")
-            reading.origin = Origin(form="npz", path=path, path_column=data, label_column=labels)
         elif not (data and labels):
             continue
         names = labels if need_labels else None, npz.find(["ids"], split), truth
         arrays = (npz[name] if name else None for name in names)
         reading.parts[split] = array_part(npz.samples(data), *arrays, split=split, classes=classes)
+        origin = Origin(form="npz", path=path, path_column=data, label_column=labels, split=split)
+        origin = replace(origin, rows=np.arange(len(reading.parts[split].ids)))
+        if split == "train":
+            reading.origin = origin
+        else:
+            reading.held_out_origins[split] = origin
     reading.parts = _on_one_scale(reading.parts)
     return reading
 

@@ -59,7 +59,13 @@ def read_folders(root: Path, disk: Disk) -> Reading:
         image_folder=root,
         class_folders=_class_folders(train, _holds_splits(tops)) if train else {},
     )
+    for split in reading.parts.keys() - {"train"}:
+        reading.held_out_origins[split] = split_folder_origin(root, reading.parts[split])
     return reading
+
+
+def split_folder_origin(root: Path, part: Part) -> Origin:
+    return Origin(form="folders", path=root, class_folders=_class_folders(part, in_split=True))
 
 
 def read_split_folder(root: Path, name: str, disk: Disk) -> Part | None:

@@ -37,9 +37,12 @@ class Origin:
     label_column: str | None = None
     has_header: bool = True
     paths_need_labels: bool = False  # file names repeat, and the label says which folder is meant
-    rows: np.ndarray | None = None  # the table row of each training sample; -1 for none
+    rows: np.ndarray | None = None  # the table's or array's row of each sample; -1 for none
+    split: str = "train"  # what the source calls the split that this describes
+    whole: "Origin | None" = None  # of the source of a separate test set
 
 
 @dataclass(frozen=True, kw_only=True)
 class SourcedDataset(Dataset):
     origin: Origin | None = field(default=None, compare=False)  # None for arrays in memory
+    held_out_origins: Mapping[str, Origin] = field(default_factory=dict, compare=False)

@@ -5,7 +5,7 @@ import shlex
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -58,6 +58,7 @@ class Reading:
     skipped: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     origin: Origin | None = None
+    held_out_origins: dict[str, Origin] = field(default_factory=dict)
 
 
 def assemble(name: str, reading: Reading, unlabelled: Sequence[str] = ()) -> SourcedDataset:
@@ -89,6 +90,8 @@ def assemble(name: str, reading: Reading, unlabelled: Sequence[str] = ()) -> Sou
                 "without a label that the training set has."
             )
             part = part.take(np.flatnonzero(known).tolist())
+            if (origin := reading.held_out_origins.get(split)) and origin.rows is not None:
+                reading.held_out_origins[split] = replace(origin, rows=origin.rows[known])
         if part.ids:
             splits[split] = _split(part, index)
     return SourcedDataset(
@@ -97,6 +100,7 @@ def assemble(name: str, reading: Reading, unlabelled: Sequence[str] = ()) -> Sou
         skipped=sorted(skipped),
         notes=notes,
         origin=reading.origin,
+        held_out_origins=reading.held_out_origins,
         **splits,
     )
 

@@ -117,7 +117,13 @@ def _read_test(source: Source, reading: Reading) -> Part:
         test = _read(Source(path=source.test))  # its columns need not be the training table's
     reading.skipped += test.skipped
     reading.notes.append(f"The test split is {source.test}.")
-    return test.parts.get("test") or test.parts.get("train") or test.parts["val"]
+    split = next(name for name in ("test", "train", "val") if name in test.parts)
+    part = test.parts[split]
+    if origin := test.held_out_origins.get(split, test.origin):
+        reading.held_out_origins["test"] = replace(origin, whole=test.origin)
+        if origin.form in ("npz", "benchmark") and all(map(str.isdecimal, part.ids)):
+            part = replace(part, ids=[f"test/{row}" for row in part.ids])
+    return part
 
 
 def _read_folder(folder: Path, source: Source, disk: Disk) -> Reading:

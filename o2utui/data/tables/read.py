@@ -25,7 +25,8 @@ def read_tables(tables: dict[str, list[Path]], source: Source, disk: Disk) -> Re
     reading = Reading(notes=[rows.choices()])
     chosen = _by_split(rows, reading)
     train = chosen.pop("train", [])
-    reading.parts = {split: _part(rows, _in_order(rows, held)) for split, held in chosen.items()}
+    for split, held in chosen.items():
+        _add_held_out(split, tables["train"], rows, held, reading)
 
     other_splits = sorted(tables.keys() - {"train"} - chosen.keys())
     others = [_add_table(split, tables[split], rows, reading, disk) for split in other_splits]
@@ -73,11 +74,28 @@ def _add_table(
             why = str(error)
             continue
         usable = _by_split(replace(rows, split_at=None), reading)["train"]
-        reading.parts[split] = _part(rows, _in_order(rows, usable))
+        _add_held_out(split, paths, rows, usable, reading)
         reading.notes.append(f"The {split} split is {paths[0].name}.")
         return rows
     reading.notes.append(f"No {split} split was read. {why}")
     return None
+
+
+def _add_held_out(
+    split: str, paths: list[Path], rows: Rows, chosen: list[int], reading: Reading
+) -> None:
+    chosen = _in_order(rows, chosen)
+    reading.parts[split] = _part(rows, chosen)
+    reading.held_out_origins[split] = Origin(
+        form="table",
+        path=rows.table.path,
+        tables=paths,
+        path_column=rows.table.names[rows.path_at],
+        label_column=rows.table.names[rows.label_at],
+        has_header=rows.table.has_header,
+        paths_need_labels=rows.paths_need_labels,
+        rows=np.array(chosen, np.int64),
+    )
 
 
 def _by_split(rows: Rows, reading: Reading) -> dict[str, list[int]]:

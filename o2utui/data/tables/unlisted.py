@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from o2utui.data.folders import read_split_folder
+from o2utui.data.folders import read_split_folder, split_folder_origin
 from o2utui.data.listing import Disk, is_image, shared_folder, split_named
 from o2utui.data.reading import Reading
 from o2utui.data.tables.rows import Rows
@@ -28,6 +28,7 @@ def add_split_folders(home: Path, unused: list[str], reading: Reading, disk: Dis
         wanted = split in {"val", "test"} - reading.parts.keys()
         if split and wanted and (part := read_split_folder(home, name, disk)):
             reading.parts[split] = part
+            reading.held_out_origins[split] = split_folder_origin(home, part)
             reading.notes.append(f"The {split} split is the class folders in {name}/.")
             added += [os.path.join(home, image) for image in part.ids]
     return added
