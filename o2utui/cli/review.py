@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import typer
@@ -23,6 +24,9 @@ def review(
         ),
     ] = None,
     queue: Annotated[_Queue, typer.Option(help="What to go through.")] = "suspects",
+    split: Annotated[
+        Literal["train", "val", "test"], typer.Option(help="Whose labels to go through.")
+    ] = "train",
     given: Annotated[
         str | None, typer.Option("--class", metavar="NAME", help="Only images of this class.")
     ] = None,
@@ -63,7 +67,7 @@ def review(
     from o2utui.ui.review.state import Review
 
     selection = Selection("audit", size=audit) if audit else Selection(queue, *(pair or [given]))
-    opened = Review(folder, selection, data)
+    opened = Review(folder, replace(selection, split=split), data)
     app = ReviewApp(opened, pictures)
     app.run()
     print(closing(opened))

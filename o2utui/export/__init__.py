@@ -6,6 +6,7 @@ from pathlib import Path
 
 from o2utui.core.dataset import Dataset
 from o2utui.core.errors import UserError
+from o2utui.data import read_dataset
 from o2utui.data.cells import as_cell, write_csv
 from o2utui.data.images import FileImages
 from o2utui.data.labels import class_key, some
@@ -13,17 +14,17 @@ from o2utui.data.listing import CHANGES_FILE
 from o2utui.data.origin import Origin, Source
 from o2utui.data.tables.rows import TABLE_SUFFIXES
 from o2utui.export import convert
-from o2utui.export.changes import REVIEWER, Change, Changes, Rules, plan_changes
-from o2utui.export.same_format import Written, check_table, write_folders, write_npz, write_table
+from o2utui.export.changes import REVIEWER, Change, Changes, Place, Rules, plan_changes
+from o2utui.export.same_format import Edited, Written, edited_splits, write_own_form
 from o2utui.export.tree import Tree, check_destination, staging
 from o2utui.runs.dataset import open_dataset, present_source
 from o2utui.runs.folder import RunFolder
+from o2utui.runs.verdicts import read_verdicts
 
 __all__ = ["FORMATS", "Change", "Exported", "Rules", "export"]
 
 FORMATS = ("folders", "csv", "tsv", "jsonl", "parquet", "xlsx", "npz")
-_OWN_FORMS = {"folders": write_folders, "table": write_table, "npz": write_npz}
-_CHANGES_HEADER = ("id", "action", "old_label", "new_label", "by", "rule", "new_id")
+_CHANGES_HEADER = ("id", "action", "old_label", "new_label", "by", "rule", "new_id", "split")
 
 
 @dataclass(frozen=True)
@@ -53,34 +54,45 @@ def export(
             f"Give one, such as {dest.with_suffix('')}; --format chooses the kind of file."
         )
     check_destination(dest, [])
-    ranking, source = run.read_ranking(), present_source(run, moved_to, with_test=False)
-    dataset, rows = open_dataset(run, moved_to, ranking, with_test=False)
+    rankings, verdicts = run.read_rankings(), read_verdicts(run)
+    source = present_source(run, moved_to, any(verdict.split == "test" for verdict in verdicts))
+    dataset, _ = open_dataset(run, moved_to, rankings["train"], with_test=bool(source.test))
+    if (run.config["source"] or {}).get("test") and not source.test:
+        rankings.pop("test", None)  # a test split in the dataset itself is not the one ranked
     origin = dataset.origin
     assert origin is not None
-    check_destination(dest, [origin.image_folder] if origin.image_folder else [])
-    changes, warnings = plan_changes(run, ranking, dataset, rows, rules or Rules())
+    wholes = [origin, *(each.whole for each in dataset.held_out_origins.values() if each.whole)]
+    check_destination(dest, [each.image_folder for each in wholes if each.image_folder])
+    changes, warnings = plan_changes(run, rankings, dataset, verdicts, rules or Rules())
     warnings += _emptied(dataset, changes)
+    if source.test and not any(split == "test" for split, _ in changes):
+        source = replace(source, test=None)
+        dataset = read_dataset(source)
 
     format = _conversion(dataset, origin, format)
-    if format is None and origin.form == "table":
-        check_table(origin, changes)
-    remaining = len(dataset.train.ids) - sum(change.new is None for change in changes.values())
+    edited = [] if format else edited_splits(dataset, changes)
+    dropped = sum(change.split == "train" and change.new is None for change in changes.values())
+    remaining = len(dataset.train.ids) - dropped
     if dry_run:
         return Exported(list(changes.values()), remaining, warnings, None)
     try:
         with staging(dest) as folder:
-            written = _write(dataset, origin, changes, Tree(folder, copy), format)
-            _write_changes(folder / CHANGES_FILE, changes, written.ids)
+            if format:
+                written = [_convert(dataset, changes, Tree(folder, copy), format)]
+            else:
+                written = _write_sources(origin, edited, folder, copy)
+            ids = {place: name for each in written for place, name in each.ids.items()}
+            _write_changes(folder / CHANGES_FILE, changes, ids)
     except OSError as error:
         raise UserError(f"Nothing was exported to {dest}: {error}") from error
 
-    data = str(dest / written.data)
+    data, *test = (str(dest / each.data) for each in written)
     scan: Source | None = Source(path=data)
     if format is None:
-        scan = replace(source, path=data)
+        scan = replace(source, path=data, test=next(iter(test), None))
     elif dataset.train.images is None and format != "npz":
         scan = None
-    return Exported(list(changes.values()), remaining, warnings + written.warnings, scan)
+    return Exported(list(changes.values()), remaining, warnings + written[0].warnings, scan)
 
 
 def _conversion(dataset: Dataset, origin: Origin, format: str | None) -> str | None:
@@ -93,11 +105,18 @@ def _conversion(dataset: Dataset, origin: Origin, format: str | None) -> str | N
     return None if format == own and not origin.paths_need_labels else format
 
 
-def _write(
-    dataset: Dataset, origin: Origin, changes: Changes, tree: Tree, format: str | None
-) -> Written:
-    if format is None:
-        return _OWN_FORMS[origin.form](dataset, origin, changes, tree)
+def _write_sources(origin: Origin, edited: list[Edited], folder: Path, copy: bool) -> list[Written]:
+    """The dataset; or, if a separate test set has changes, the two in train/ and test/."""
+    if (separate := edited[-1].origin.whole) is None:
+        return [write_own_form(origin, edited, Tree(folder, copy))]
+    written = []
+    for name, whole, splits in ("train", origin, edited[:-1]), ("test", separate, edited[-1:]):
+        one = write_own_form(whole, splits, Tree(folder / name, copy))
+        written.append(replace(one, data=f"{name}/{one.data}"))
+    return written
+
+
+def _convert(dataset: Dataset, changes: Changes, tree: Tree, format: str) -> Written:
     if format == "folders":
         return convert.to_folders(dataset, changes, tree)
     if format == "npz":
@@ -108,15 +127,16 @@ def _write(
 def _emptied(dataset: Dataset, changes: Changes) -> list[str]:
     names = [*map(class_key, dataset.classes), ""]
     sizes = Counter(names[label] for label in dataset.train.labels.tolist())
-    sizes.subtract(class_key(change.old) for change in changes.values())
-    sizes.update(class_key(change.new) for change in changes.values() if change.new)
+    trained = [change for change in changes.values() if change.split == "train"]
+    sizes.subtract(class_key(change.old) for change in trained)
+    sizes.update(class_key(change.new) for change in trained if change.new)
     empty = [name for name in dataset.classes if not sizes[class_key(name)]]
     if len(empty) == len(dataset.classes):
         raise UserError("That would drop every labelled image.")
     return [f"No training image is left in: {some(empty)}."] if empty else []
 
 
-def _write_changes(path: Path, changes: Changes, new_ids: dict[int, str]) -> None:
+def _write_changes(path: Path, changes: Changes, new_ids: dict[Place, str]) -> None:
     rows = (
         (
             as_cell(change.id),
@@ -124,8 +144,9 @@ def _write_changes(path: Path, changes: Changes, new_ids: dict[int, str]) -> Non
             as_cell(change.old),
             as_cell(change.new or ""),
             *((REVIEWER, "") if change.cause == REVIEWER else ("rule", change.cause.lstrip("-"))),
-            "" if change.new is None else as_cell(new_ids.get(row, change.id)),
+            "" if change.new is None else as_cell(new_ids.get(place, change.id)),
+            change.split,
         )
-        for row, change in changes.items()
+        for place, change in changes.items()
     )
     write_csv(path, _CHANGES_HEADER, rows)

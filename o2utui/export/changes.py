@@ -11,9 +11,9 @@ from o2utui.core.errors import UserError
 from o2utui.core.ranking import Ranking
 from o2utui.data.labels import class_key, some
 from o2utui.findings.finding import Finding
-from o2utui.runs.dataset import GONE, unchanged
+from o2utui.runs.dataset import GONE, rows_in, unchanged
 from o2utui.runs.folder import RunFolder
-from o2utui.runs.verdicts import Verdict, matched, read_verdicts
+from o2utui.runs.verdicts import Verdict, matched
 from o2utui.text import counted
 
 REVIEWER = "reviewer"
@@ -34,17 +34,24 @@ class Change:
     old: str  # empty for an unlabelled image
     new: str | None  # None drops it
     cause: str  # REVIEWER, or the rule's flag
+    split: str
 
 
-Changes = dict[int, Change]  # by row of the train split
+Place = tuple[str, int]  # a split, and a row of it
+Changes = dict[Place, Change]
+_LOST = "Not applied, as the image has changed or gone"
 
 
 def plan_changes(
-    run: RunFolder, ranking: Ranking, dataset: Dataset, rows: np.ndarray, rules: Rules
+    run: RunFolder,
+    rankings: dict[str, Ranking],
+    dataset: Dataset,
+    verdicts: list[Verdict],
+    rules: Rules,
 ) -> tuple[Changes, list[str]]:
-    """The changes by row of the train split, and warnings about what was left as it is.
+    """The changes in order, and warnings about what was left as it is.
 
-    `rows` [N] is each ranking entry's row, or GONE. An image that changed since the scan stays.
+    Rules apply to training images only. An image that changed since the scan stays.
     """
     if rules.drop_flagged and rules.relabel_flagged:
         raise UserError("Give --drop-flagged or --relabel-flagged, not both.")
@@ -53,43 +60,53 @@ def plan_changes(
         raise UserError(
             f"{run.path} has no check for duplicates, leaks and outliers to go by. Scan again."
         )
-    plan = _Plan(ranking, dataset, rows, read_verdicts(run))
-    plan.follow_verdicts()
+    findings = [finding for finding in findings or [] if finding.split == "train"]
+    judged = {"train"} | {verdict.split for verdict in verdicts}
+    splits = [name for name in dataset.splits if name in judged and name in rankings]
+    plans = [_Plan(name, rankings[name], dataset, verdicts) for name in splits]
+    for each in plans:
+        each.follow_verdicts()
+    plan = plans[0]
     if rules.drop_leaks:
-        plan.drop_found(findings or [], "leak")
+        plan.drop_found(findings, "leak")
     if rules.drop_outliers:
-        plan.drop_found(findings or [], "outlier")
+        plan.drop_found(findings, "outlier")
     if rules.drop_flagged or rules.relabel_flagged:
         plan.change_flagged(drop=rules.drop_flagged)
     if rules.drop_duplicates:  # last, so that the copy it spares is not dropped by another rule
-        plan.drop_duplicates(findings or [])
-    return dict(sorted(plan.changes.items())), plan.warnings
+        plan.drop_duplicates(findings)
+
+    applied = {verdict.image for each in plans for verdict in each.verdicts.values()}
+    lost = [v.id for v in verdicts if v.action != "unsure" and v.image not in applied]
+    changes = {(c.split, row): c for each in plans for row, c in sorted(each.changes.items())}
+    return changes, [line for each in plans for line in each.warnings] + warning(
+        _LOST, lost, "verdict"
+    )
 
 
 class _Plan:
-    """An entry is a position in the ranking; `rows` leads from there to the dataset."""
+    """An entry is a position in one split's ranking; `rows` leads from there to the dataset."""
 
     def __init__(
-        self, ranking: Ranking, dataset: Dataset, rows: np.ndarray, verdicts: list[Verdict]
+        self, name: str, ranking: Ranking, dataset: Dataset, verdicts: list[Verdict]
     ) -> None:
-        self.changes: Changes = {}
+        self.changes: dict[int, Change] = {}  # by row
         self.warnings: list[str] = []
-        self._ranking, self._dataset, self._rows = ranking, dataset, rows
-        self._same = unchanged(dataset, ranking, rows, np.arange(len(rows)))
-        if not self._same.any():
+        self._name, self._split, self._classes = name, dataset.splits[name], dataset.classes
+        self._ranking = ranking
+        self._rows = rows = rows_in(self._split, ranking)
+        self._same = unchanged(self._split, ranking, rows, np.arange(len(rows)))
+        if name == "train" and not self._same.any():
             raise UserError("Every image differs from the one that was scanned. Scan again.")
         self._warn(np.flatnonzero(rows == GONE), "Gone since the scan")
         self._warn(
             np.flatnonzero(~self._same & (rows != GONE)), "Changed since the scan, so left as is"
         )
-        judged = matched(verdicts, ranking.ids, ranking.digests)
-        self._verdicts = {at: v for at, v in judged if self._same[at] and v.action != "unsure"}
-        applied = {(v.id, v.digest) for v in self._verdicts.values()}
-        lost = [v.id for v in verdicts if v.action != "unsure" and (v.id, v.digest) not in applied]
-        self.warnings += warning("Not applied, as the image has changed or gone", lost, "verdict")
+        judged = matched(verdicts, ranking.ids, ranking.digests, name)
+        self.verdicts = {at: v for at, v in judged if self._same[at] and v.action != "unsure"}
 
     def follow_verdicts(self) -> None:
-        for entry, verdict in self._verdicts.items():
+        for entry, verdict in self.verdicts.items():
             # Keeping changes nothing, except on a second row that gives the image another label.
             given = self._ranking.given_class(entry)
             if verdict.action != "keep" or verdict.trusted not in (None, given):
@@ -104,7 +121,7 @@ class _Plan:
     def change_flagged(self, drop: bool) -> None:
         ranking, edited = self._ranking, []
         for entry in np.flatnonzero(ranking.flagged).tolist():
-            if entry in self._verdicts or not self._stays(entry):
+            if entry in self.verdicts or not self._stays(entry):
                 continue
             # Where noise was injected, the dataset's label is the ranking's truth.
             known = [ranking.given] if ranking.truth is None else [ranking.given, ranking.truth]
@@ -122,14 +139,14 @@ class _Plan:
         labelled, score = self._ranking.labelled, self._ranking.score
         for group in _groups(self._ranking.ids, findings):
             copies = [entry for entry in group if self._stays(entry)]
-            copies.sort(key=lambda at: (at not in self._verdicts, not labelled[at], score[at]))
+            copies.sort(key=lambda at: (at not in self.verdicts, not labelled[at], score[at]))
             for entry in copies[1:]:
                 if not self._spared(entry, "duplicate"):
                     self._change(entry, None, "--drop-duplicates")
 
     def _spared(self, entry: int, kind: str) -> bool:
         """A right label does not make an image less of a copy, unless it was judged as one."""
-        verdict = self._verdicts.get(entry)
+        verdict = self.verdicts.get(entry)
         return verdict is not None and (kind == "outlier" or verdict.queue == f"{kind}s")
 
     def _stays(self, entry: int) -> bool:
@@ -137,13 +154,14 @@ class _Plan:
         return bool(self._same[entry]) and (change is None or change.new is not None)
 
     def _label(self, entry: int) -> str:
-        label = self._dataset.train.labels[self._rows[entry]]
-        return "" if label == UNLABELLED else self._dataset.classes[label]
+        label = self._split.labels[self._rows[entry]]
+        return "" if label == UNLABELLED else self._classes[label]
 
     def _change(self, entry: int, new: str | None, cause: str) -> None:
         old = self._label(entry)
         if new is None or class_key(new) != class_key(old):
-            self.changes[int(self._rows[entry])] = Change(self._ranking.ids[entry], old, new, cause)
+            change = Change(self._ranking.ids[entry], old, new, cause, self._name)
+            self.changes[int(self._rows[entry])] = change
 
     def _warn(self, entries: Iterable[int], what: str) -> None:
         self.warnings += warning(what, [self._ranking.ids[entry] for entry in entries])

@@ -47,9 +47,8 @@ def to_folders(dataset: Dataset, changes: Changes, tree: Tree) -> Written:
     pictures, ids = _Pictures(tree), {}
     for sample in samples:
         folder = os.path.join(sample.split_name if nested else "", folders.get(sample.label, ""))
-        name = pictures.put(sample, folder)
-        if name and sample.split is dataset.train:
-            ids[sample.row] = name
+        if name := pictures.put(sample, folder):
+            ids[sample.split_name, sample.row] = name
     renamed = [f"{label} as {folder}" for label, folder in folders.items() if label != folder]
     warnings = [f"Not possible as folder names, so written: {some(renamed)}."] if renamed else []
     return Written("", ids, warnings + warning(_LEFT_OUT, pictures.unreadable))
@@ -64,8 +63,7 @@ def to_table(dataset: Dataset, changes: Changes, tree: Tree, suffix: str) -> Wri
             cells = (name, sample.label, sample.split_name, sample.id)
             for column, cell in zip(columns.values(), cells, strict=True):
                 column.append(as_unicode(cell))
-            if sample.split is dataset.train:
-                ids[sample.row] = name
+            ids[sample.split_name, sample.row] = name
     if len(dataset.splits) == 1:
         del columns["split"]
     if not dataset.train.images:
@@ -102,7 +100,7 @@ def _samples(dataset: Dataset, changes: Changes) -> Iterator[_Sample]:
     spelled = {class_key(name): name for name in names}
     for name, split in dataset.splits.items():
         for row, label in enumerate(split.labels.tolist()):
-            change = changes.get(row) if split is dataset.train else None
+            change = changes.get((name, row))
             if change is None:
                 yield _Sample(name, split, row, names[label])
             elif change.new is not None:

@@ -11,6 +11,7 @@ from o2utui.core.files import replacing
 from o2utui.report.charts import charts
 from o2utui.report.classes import class_errors, confusion
 from o2utui.report.gallery import Gallery
+from o2utui.runs.advice import advice
 from o2utui.runs.folder import RunFolder
 from o2utui.runs.state import read_state
 
@@ -23,14 +24,15 @@ _FOLDERS = re.compile(
 def write_report(run: RunFolder, path: Path, moved_to: Path | None = None) -> list[str]:
     """Returns warnings for the author, which may name paths that the page leaves out."""
     _check_replaceable(path)
-    ranking, state, config = run.read_ranking(), read_state(run), run.config
-    gallery = Gallery(run, ranking, moved_to)
+    rankings, state, config = run.read_rankings(), read_state(run), run.config
+    ranking, gallery = rankings["train"], Gallery(run, rankings, moved_to)
     page = _template().render(
         config=config,
         date=time.strftime("%d %B %Y", time.localtime(config["created"])).lstrip("0"),
         summary=run.summary,
+        advice=advice(run.summary, config, state.phases),
         state=state,
-        suspects=gallery.suspects(),
+        suspects={split: gallery.suspects(split) for split in rankings},
         findings=gallery.findings(run.read_findings()),
         no_pictures=gallery.no_pictures,
         confusion=confusion(ranking),

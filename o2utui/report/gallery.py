@@ -11,14 +11,14 @@ from PIL import Image
 from o2utui.core.dataset import UnreadableImage
 from o2utui.core.errors import UserError
 from o2utui.core.ranking import Ranking
-from o2utui.findings.finding import Finding, entries_named
+from o2utui.findings.finding import Finding
 from o2utui.runs.dataset import present_source
 from o2utui.runs.folder import RunFolder
-from o2utui.runs.pictures import Photo, Pictures
+from o2utui.runs.pictures import Entry, Photo, Pictures, photos_of
 from o2utui.runs.verdicts import Verdict, VerdictLog
 
 _SUSPECTS = 40
-_FINDINGS = 12  # of each kind
+_FINDINGS = 12  # of each kind, and of each held-out split's suspects
 _SIDE = 256
 
 
@@ -40,14 +40,14 @@ class Found:
 
 
 class Gallery:
-    def __init__(self, run: RunFolder, ranking: Ranking, moved_to: Path | None) -> None:
-        self._ranking, self._verdicts = ranking, VerdictLog(run)
+    def __init__(self, run: RunFolder, rankings: dict[str, Ranking], moved_to: Path | None) -> None:
+        self._rankings, self._verdicts = rankings, VerdictLog(run)
         self._run, self._moved_to = run, moved_to
         self._pictures: Pictures | None = None
         self.no_pictures: str | None
         self.warnings: list[str] = []
         try:
-            self._pictures = pictures = Pictures(run, ranking, moved_to)
+            self._pictures = pictures = Pictures(run, rankings, moved_to)
         except UserError as error:
             if moved_to is not None:
                 raise
@@ -59,11 +59,11 @@ class Gallery:
                 only = "so only images with the same embedding count as copies"
                 self.no_pictures = f"{pictures.absent.rstrip('.')}, {only}."
 
-    def suspects(self) -> list[Card]:
-        order = self._ranking.order
-        flagged = order[self._ranking.flagged[order]]
+    def suspects(self, split: str) -> list[Card]:
+        ranking, most = self._rankings[split], _SUSPECTS if split == "train" else _FINDINGS
+        flagged = ranking.order[ranking.flagged[ranking.order]][:most]
         with ThreadPoolExecutor() as pool:
-            return list(pool.map(self._card, flagged[:_SUSPECTS].tolist()))
+            return list(pool.map(self._card, (Entry(split, at) for at in flagged.tolist())))
 
     def findings(self, findings: list[Finding] | None) -> dict[str, Found] | None:
         """The count and the first cards of each kind of finding; None if nothing was searched."""
@@ -72,8 +72,6 @@ class Gallery:
         by_kind: dict[str, list[Finding]] = {"duplicate": [], "leak": [], "outlier": []}
         for finding in findings:
             by_kind[finding.kind].append(finding)
-        shown = (finding for some in by_kind.values() for finding in some[:_FINDINGS])
-        entries = entries_named(shown, self._ranking.ids)
         if dataset := self._pictures and self._pictures.dataset:
             test = (self._run.config["source"] or {}).get("test")
             if not by_kind["leak"] and not test and len(dataset.splits) == 1:
@@ -82,38 +80,31 @@ class Gallery:
                 gone = f"{test} does not exist."
                 self.warnings.append(f"The report has no pictures of the test set. {gone}")
 
-        def cards(finding: Finding) -> list[Card]:
-            own, *repeats = entries[finding.id]
-            if finding.kind == "outlier":
-                return [self._card(own)]
-            if finding.kind == "leak":
-                return [self._card(own), self._held_out_card(finding.other_id)]
-            if finding.other_id != finding.id:
-                return [self._card(own), self._card(entries[finding.other_id][0])]
-            given = self._ranking.given
-            differing = (entry for entry in repeats if given[entry] != given[own])
-            return [self._card(own), self._card(next(differing, repeats[0]))]
+        def cards(photos: list[Photo]) -> list[Card]:
+            return list(map(self._card, photos))
 
         with ThreadPoolExecutor() as pool:
             return {
-                kind: Found(len(some), list(pool.map(cards, some[:_FINDINGS])))
+                kind: Found(
+                    len(some), list(pool.map(cards, photos_of(some[:_FINDINGS], self._rankings)))
+                )
                 for kind, some in by_kind.items()
             }
 
-    def _card(self, entry: int) -> Card:
-        ranking = self._ranking
+    def _card(self, photo: Photo) -> Card:
+        if isinstance(photo, str):
+            split, label = self._pictures.held_out(photo) if self._pictures else ("held-out", None)
+            return Card(photo, label, self._picture(photo), split)
+        (split, at), ranking = photo, self._rankings[photo.split]
         return Card(
-            id=ranking.ids[entry],
-            label=ranking.given_class(entry),
-            picture=self._picture(entry),
-            suggested=ranking.classes[ranking.alternatives[entry, 0]],
-            confidence=float(ranking.confidence[entry, 0]),
-            verdict=self._verdicts.on(ranking.ids[entry], ranking.digests[entry].tobytes().hex()),
+            id=ranking.ids[at],
+            label=ranking.given_class(at),
+            picture=self._picture(photo),
+            split=None if split == "train" else split,
+            suggested=ranking.classes[ranking.alternatives[at, 0]],
+            confidence=float(ranking.confidence[at, 0]),
+            verdict=self._verdicts.on(ranking.ids[at], ranking.digests[at].tobytes().hex(), split),
         )
-
-    def _held_out_card(self, name: str) -> Card:
-        split, label = self._pictures.held_out(name) if self._pictures else ("held-out", None)
-        return Card(name, label, self._picture(name), "validation" if split == "val" else split)
 
     def _picture(self, photo: Photo) -> str | None:
         try:

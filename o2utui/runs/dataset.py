@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from o2utui.core.dataset import Dataset, split_digests
+from o2utui.core.dataset import Split, split_digests
 from o2utui.core.errors import UserError
 from o2utui.core.ranking import Ranking
 from o2utui.data import locate, read_dataset
@@ -31,7 +31,7 @@ def open_dataset(
     ranking = ranking or run.read_ranking()
     source = present_source(run, moved_to, with_test)
     dataset = read_dataset(source)
-    rows = _rows_by_id(ranking.ids, dataset.train.ids)
+    rows = rows_in(dataset.train, ranking)
     if (rows == GONE).all():
         raise UserError(
             f"{source.path} holds none of the images that {run.path} ranked, such as "
@@ -68,18 +68,18 @@ def _exists(path: str) -> bool:
     return path in NAMES or Path(path).exists()
 
 
-def unchanged(
-    dataset: Dataset, ranking: Ranking, rows: np.ndarray, entries: np.ndarray
-) -> np.ndarray:
+def unchanged(split: Split, ranking: Ranking, rows: np.ndarray, entries: np.ndarray) -> np.ndarray:
     """For each of these ranking entries, whether its row still holds the very same content."""
     same = rows[entries] != GONE
     present = entries[same]
-    digests = split_digests(dataset.train, rows[present])
+    digests = split_digests(split, rows[present])
     same[same] = (digests == ranking.digests[present]).all(axis=1)
     return same
 
 
-def _rows_by_id(wanted: list[str], present: list[str]) -> np.ndarray:
+def rows_in(split: Split, ranking: Ranking) -> np.ndarray:
+    """Each ranking entry's row by its id, or GONE."""
+    wanted, present = ranking.ids, split.ids
     if wanted == present:
         return np.arange(len(wanted))
     rows = dict(zip(present, range(len(present)), strict=True))

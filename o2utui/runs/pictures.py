@@ -1,30 +1,66 @@
 """The pictures of a run's dataset, for the review and the report."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from o2utui.core.dataset import Dataset, Split, UnreadableImage
 from o2utui.core.ranking import Ranking
-from o2utui.runs.dataset import open_dataset, unchanged
+from o2utui.findings.finding import Finding, entries_named
+from o2utui.runs.dataset import open_dataset, rows_in, unchanged
 from o2utui.runs.folder import RunFolder
 
-Photo = int | str  # an entry of the ranking, or the id of a test or val image
 CHANGED = "This file has changed or gone since the scan."
+
+
+class Entry(NamedTuple):
+    split: str
+    at: int  # in that split's ranking
+
+
+Photo = Entry | str  # or the id of a val or test image, in a run that did not rank those
+
+
+def photos_of(findings: Sequence[Finding], rankings: Mapping[str, Ranking]) -> list[list[Photo]]:
+    """For each finding: its image, and any copy of it."""
+    named = {split: entries_named(findings, ranking.ids) for split, ranking in rankings.items()}
+
+    def photos(finding: Finding) -> list[Photo]:
+        own = Entry(finding.split, named[finding.split][finding.id][0])
+        if finding.kind == "outlier":
+            return [own]
+        split = finding.other_split if finding.kind == "leak" else finding.split
+        if split not in rankings:
+            return [own, finding.other_id]
+        # A table may list one path several times: show the row that disagrees.
+        rows, label = named[split][finding.other_id], rankings[own.split].given[own.at]
+        disagreeing = (row for row in rows if rankings[split].given[row] != label)
+        return [own, Entry(split, next(disagreeing, rows[-1]))]
+
+    return list(map(photos, findings))
 
 
 class Pictures:
     """A picture opens only if it is the very one that was ranked. Safe for several threads."""
 
-    def __init__(self, run: RunFolder, ranking: Ranking, moved_to: Path | None) -> None:
-        self._ranking = ranking
-        self._changed: dict[int, bool] = {}
+    def __init__(
+        self, run: RunFolder, rankings: Mapping[str, Ranking], moved_to: Path | None
+    ) -> None:
+        self._rankings = rankings
+        self._changed: dict[Entry, bool] = {}
         self.dataset: Dataset | None = None
         self.absent: str | None = "No pictures: this run was made from arrays in memory."
         if run.config["source"] is not None or moved_to is not None:
-            self.dataset, self._rows = open_dataset(run, moved_to, ranking)
+            self.dataset, rows = open_dataset(run, moved_to, rankings["train"])
+            self._rows = {
+                name: rows if name == "train" else rows_in(split, rankings[name])
+                for name, split in self.dataset.splits.items()
+                if name in rankings
+            }
             embedded = self.dataset.train.images is None
             self.absent = "No pictures: this run was made from embeddings." if embedded else None
 
@@ -32,8 +68,8 @@ class Pictures:
         """Perhaps reduced, but never below `side` on its shorter side; or `UnreadableImage`."""
         if self.dataset is None or self.absent:
             raise UnreadableImage(self.absent)
-        if isinstance(photo, int) and not self._check(photo):
-            split, row = self.dataset.train, int(self._rows[photo])
+        if isinstance(photo, Entry) and not self._check(photo):
+            split, row = self.dataset.splits[photo.split], int(self._rows[photo.split][photo.at])
         elif isinstance(photo, str) and photo in self._held_out:
             _, split, row = self._held_out[photo]
         else:
@@ -41,7 +77,7 @@ class Pictures:
         assert split.images is not None
         return split.images.open(row, side)
 
-    def changed(self, entry: int) -> bool:
+    def changed(self, entry: Entry) -> bool:
         """Whether the picture last opened for this entry is not the one that was ranked."""
         return self._changed[entry] if entry in self._changed else self._check(entry)
 
@@ -52,10 +88,13 @@ class Pictures:
         name, split, row = self._held_out[image_id]
         return name, [*self.dataset.classes, None][split.labels[row]]
 
-    def _check(self, entry: int) -> bool:
+    def _check(self, entry: Entry) -> bool:
         if self.dataset is None or self.absent:
             return False  # nothing is shown but what the ranking itself holds
-        [same] = unchanged(self.dataset, self._ranking, self._rows, np.array([entry]))
+        name, at = entry
+        if (split := self.dataset.splits.get(name)) is None:
+            return True
+        [same] = unchanged(split, self._rankings[name], self._rows[name], np.array([at]))
         self._changed[entry] = not same
         return not same
 

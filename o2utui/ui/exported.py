@@ -8,6 +8,7 @@ from o2utui.data.listing import CHANGES_FILE
 from o2utui.data.origin import Source
 from o2utui.export import Change, Exported
 from o2utui.export.changes import REVIEWER
+from o2utui.runs.folder import SPLITS
 from o2utui.runs.options import FLAGS, flag_name
 from o2utui.text import counted, printable
 
@@ -18,9 +19,12 @@ def export_lines(exported: Exported, run: Path, dest: Path, dry_run: bool) -> li
     changes = exported.changes
     verb = "Would export" if dry_run else "Exported"
     lines = [f"{verb} {counted(exported.samples, 'training sample')} to {dest}"]
-    kinds = Counter((each.cause != REVIEWER, each.cause, each.new is None) for each in changes)
-    for (by_rule, cause, dropped), count in sorted(kinds.items()):
-        by = cause if by_rule else "verdicts"
+    kinds = Counter(
+        (SPLITS.index(each.split), each.cause != REVIEWER, each.cause, each.new is None)
+        for each in changes
+    )
+    for (split, by_rule, cause, dropped), count in sorted(kinds.items()):
+        by = (cause if by_rule else "verdicts") + (f", in {SPLITS[split]}" if split else "")
         lines.append(f"{count:>9,} {'dropped' if dropped else 'relabelled'} by {by}")
     if not changes:
         lines.append(
@@ -40,11 +44,12 @@ def export_lines(exported: Exported, run: Path, dest: Path, dry_run: bool) -> li
 
 
 def _change(change: Change) -> str:
-    return f"  {change.id}: {change.old or '(no label)'} -> {change.new or '(dropped)'}"
+    name = change.id if change.split == "train" else f"{change.id} ({change.split})"
+    return f"  {name}: {change.old or '(no label)'} -> {change.new or '(dropped)'}"
 
 
 def _scan_command(source: Source) -> str:
-    words = ["o2u", "scan", source.path]
+    words = ["o2u", "scan", source.path, *(["--test", source.test] if source.test else [])]
     for keyword, flag in FLAGS.items():
         if flag.source and (value := getattr(source, keyword)):
             words += flag_name(keyword), value if isinstance(value, str) else ",".join(value)

@@ -39,7 +39,7 @@ def scan(tmp_path, make):
 
 def changes(out):
     with (out / "changes.csv").open(errors="surrogateescape") as file:
-        return [tuple(row) for row in csv.reader(file)][1:]
+        return [tuple(row[:-1]) for row in csv.reader(file)][1:]
 
 
 def snapshot(folder):

@@ -19,6 +19,7 @@ from o2utui.data.origin import Source
 from o2utui.findings.finding import Finding
 from o2utui.report import write_report
 from o2utui.runs.folder import RunFolder
+from o2utui.runs.summary import summarise_held_out
 from o2utui.runs.verdicts import Verdict, add_verdicts
 
 HOSTILE = "<script>&'x"
@@ -40,6 +41,7 @@ def make_run(path, source, classes, ids, given, flagged, digests):
             score=flagged + np.linspace(0.5, 0, size),
             flagged=flagged,
             given_confidence=np.where(flagged, 0.1, 0.9),
+            wrong_probability=np.where(flagged, 0.9, 0.1),
             alternatives=(given[:, None] + 1) % len(classes),
             confidence=np.where(flagged, 0.9, 0.1)[:, None],
             o2u_score=np.full(size, np.nan),
@@ -136,6 +138,23 @@ def test_checks_that_failed_or_did_not_run_never_read_as_none_found(run):
     text = page(run)
     assert "These checks failed: disk full: …/a.sqlite" in text
     assert "duplicates" not in text
+
+
+def test_evidence_and_held_out_splits(run):
+    train = replace(run.read_ranking(), evidence="weak", unrecognised=[0])
+    test = read_dataset(run.source).test
+    first = {k: v[:1] for k, v in asdict(train).items() if isinstance(v, np.ndarray)}
+    held = replace(train, **first | {"ids": test.ids, "digests": split_digests(test, [0])})
+    run.write_ranking(train)
+    run.write_ranking(held, "test")
+    run.write_findings([Finding("leak", train.ids[6], test.ids[0], 1, "train", "test")])
+    counts = summarise_held_out({"test": held}, {"test": np.array([True])})
+    run.update_summary(**counts, test_accuracy_with_leaks=1.0)
+    text = page(run)
+    assert "--preset thorough" in text and "Every label is suspect in: &lt;script" in text
+    assert "accuracy with the leaks" in text
+    assert "With a copy in training: 1 image (100.0%)" in section(text, "test")
+    assert (shades(section(text, "test")), shades(section(text, "findings"))) == ([8], [6, 8])
 
 
 def test_a_changed_picture_is_not_shown(run, tmp_path):

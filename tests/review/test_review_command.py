@@ -43,6 +43,7 @@ def test_without_a_terminal_it_refuses(run):
         ({"given": "Gren"}, "Did you mean 'green'"),
         ({"audit": 20, "given": "red"}, "samples all labels"),
         ({"queue": "leaks"}, "did not run"),
+        ({"split": "val"}, "ranked no val split, only: train"),
     ],
 )
 def test_mistakes_are_named(run, typed, options, message):

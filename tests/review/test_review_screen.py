@@ -26,7 +26,7 @@ def decisions(run):
 @pytest.mark.parametrize(("size", "photo"), [((80, 24), 36 * 22), ((200, 50), 80 * 48)])
 async def test_the_card_is_complete_and_the_photo_has_the_full_height(run, terminal, size, photo):
     async with terminal(run, size=size) as screen:
-        await screen.shows("Suspects  1 of 3", "train/blue/0.png", "blue is 4% likely")
+        await screen.shows("Suspects  1 of 3", "train/blue/0.png", "blue is 93% likely")
         await screen.shows("⏎  blue", "1  green", "2  red", "3  white", "90%", "? keys", "q leave")
         await screen.until(lambda: all(screen.cells(colour) > 70 for colour in (BLUE, GREEN, RED)))
         await screen.until(lambda: screen.cells(MAGENTA) >= photo)

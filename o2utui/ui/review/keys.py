@@ -28,7 +28,8 @@ BINDINGS: list[BindingType] = [
     _key("down", "move(0, 1)", "", _MOVE),
     _key("escape", "back", "", "Out of the zoom or the grid"),
     _key("f", "choose_queue", "queue", "Choose a queue, a class, a pair of classes or an audit"),
-    _key("r", "rerank", "rerank", "Score the rest again, trusting your verdicts"),
+    _key("t", "next_split", "", "Go to the next split: train, val, test"),
+    _key("r", "rerank", "rerank", "Score the training images again, trusting your verdicts"),
     _key("q", "leave", "leave", "Leave; every verdict is already saved"),
 ]
 
@@ -39,6 +40,8 @@ HELP = (
 
 
 def applies(action: str, view: View) -> bool:
+    if action == "next_split":
+        return len(view.review.rankings) > 1
     if isinstance(view, Ending):
         return action in ("undo", "move", "choose_queue", "rerank")
     if action in ("zoom", "grid") and view.review.photos.absent:

@@ -7,6 +7,7 @@ from textual.content import Content
 
 from o2utui.core.events import SETS
 from o2utui.runs.error_rate import Estimate
+from o2utui.runs.pictures import Photo
 from o2utui.runs.verdicts import Verdict
 from o2utui.text import printable
 from o2utui.ui.review.queues import PAIRED, Item
@@ -66,14 +67,20 @@ def heading(review: Review) -> Content:
         progress = f"{place:,} of {queue.goal:,}"
     else:
         progress = f"{place:,}, past the {queue.goal:,} flagged"
-    return Content.assemble((queue.selection.title, f"bold {BLUE}"), "  ", progress)
+    split = hints(("t", review.split)) + "  " if len(review.rankings) > 1 else ""
+    return Content.assemble(split, (queue.selection.title, f"bold {BLUE}"), "  ", progress)
 
 
 def hit_rate(review: Review, roomy: bool) -> Content:
-    """Left out of an audit, where stopping on a good run would bias the estimate."""
+    """Left out of an audit, where stopping on a good run would bias the estimate.
+
+    Until there is one, the grade of the evidence has its place.
+    """
     hits = review.hits() if review.kind in ("suspects", "outliers") else []
     if not hits:
-        return Content()
+        evidence = review.rankings["train"].evidence
+        colour = MUTED if evidence == "good" else AMBER
+        return Content.styled(f"evidence {evidence}", colour) if evidence else Content()
     marks = [("●", AMBER) if hit else ("·", MUTED) for hit in hits[-(20 if roomy else 8) :]]
     return Content.assemble(*marks, (f" {sum(hits)}", "bold"), f" of last {len(hits)} wrong")
 
@@ -90,8 +97,10 @@ def why(review: Review, entry: int) -> list[str]:
     if not ranking.labelled[entry]:
         return [f"No label yet. {best} is {likely} likely."]
     verdict = "Flagged" if ranking.flagged[entry] else "Not flagged"
-    own = percent(ranking.given_confidence[entry])
-    reasons = [f"{verdict}: {name(review.given(entry))} is {own} likely, {best} {likely}."]
+    if ranking.evidence in ("weak", "blind"):
+        verdict += f" (evidence {ranking.evidence})"
+    wrong = percent(ranking.wrong_probability[entry])
+    reasons = [f"{verdict}: {name(review.given(entry))} is {wrong} likely to be wrong."]
     if (loss := ranking.o2u_score[entry]) == loss:
         lower = ((ranking.o2u_score < loss) & ranking.labelled).sum() / ranking.labelled.sum()
         reasons.append(f"Its O2U-Net loss is above that of {int(100 * lower)}% of the images.")
@@ -101,10 +110,17 @@ def why(review: Review, entry: int) -> list[str]:
 
 
 def about_pair(review: Review, item: Item) -> Content:
-    if isinstance(item.other, str):
-        split, _ = review.photos.held_out(item.other)
-        what = f"A training image is also in the {split} split."
-        keys = hints(("x", "exclude it from training"), ("⏎", "keep it"))
+    if isinstance(other := item.other, Photo):
+        split, label = (
+            review.photos.held_out(other)
+            if isinstance(other, str)
+            else (other.split, review.label(other))
+        )
+        own = "training" if review.split == "train" else review.split
+        differs = label and review.label(item.entry) not in (None, label)
+        what = f"A {own} image is also in the {split} split"
+        what += ", with another label." if differs else "."
+        keys = hints(("x", f"exclude it from {own}"), ("⏎", "keep it"))
     else:
         differ = len(set(map(review.label, item.entries))) > 1
         labels = "different labels" if differ else "the same label"
@@ -154,10 +170,11 @@ def closing(review: Review) -> str:
     lines = [f"{tally(review)}."]
     command = f"o2u export {run} DEST" if review.has_verdicts() else f"o2u review {run}"
     if review.audit and len(review.audit.draws):
-        found, size = review.audit.estimate(review.ranking), len(review.audit.draws)
+        train = review.rankings["train"]
+        found, size = review.audit.estimate(train), len(review.audit.draws)
         if found.verdicts == size:
             lines.append(f"Audit: {found.rate:.1%} of the labels are wrong ({bounds(found)}).")
-            lines.append(f"{review.ranking.flagged.sum():,} images are flagged.")
+            lines.append(f"{train.flagged.sum():,} images are flagged.")
         else:
             lines.append(f"Audit: {found.verdicts:,} of {size:,} done; the cut moves at the end.")
             command = f"o2u review {run} --audit {size}"

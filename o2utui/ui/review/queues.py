@@ -2,7 +2,7 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,12 +10,13 @@ import numpy as np
 
 from o2utui.core.errors import UserError
 from o2utui.core.ranking import Ranking
-from o2utui.findings.finding import Finding, entries_named
-from o2utui.runs.pictures import Photo
+from o2utui.findings.finding import Finding
+from o2utui.runs.pictures import Entry, Photo, photos_of
 from o2utui.text import printable
 
 FINDINGS = {"duplicates": "duplicate", "leaks": "leak", "outliers": "outlier"}
 PAIRED = ("duplicates", "leaks")
+TRAINING_ONLY = ("audit", "unlabelled", "outliers")
 AUDIT_SIZE = 200
 
 
@@ -25,6 +26,7 @@ class Selection:
     given: str | None = None  # for the unlabelled, their likeliest class
     suggested: str | None = None
     size: int = AUDIT_SIZE  # of an audit
+    split: str = "train"
 
     @property
     def title(self) -> str:
@@ -34,11 +36,11 @@ class Selection:
 
 class Item(NamedTuple):
     entry: int
-    other: Photo | None = None  # its copy
+    other: int | Photo | None = None  # its copy: an entry of the same split, or one elsewhere
 
     @property
     def entries(self) -> list[int]:
-        """The training images, which are the ones that take verdicts."""
+        """Those in the queue's split, which are the ones that take verdicts."""
         return [photo for photo in self if isinstance(photo, int)]
 
 
@@ -47,7 +49,7 @@ class Queue:
     selection: Selection
     entries: np.ndarray
     goal: int  # suspects go on past the flagged ones; other queues end here
-    others: Sequence[Photo] = ()
+    others: Sequence[int | Photo] = ()
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -64,8 +66,11 @@ class Queue:
         return next((position for position in positions if self[position] == item), None)
 
 
-def build_queue(selection: Selection, ranking: Ranking, findings: list[Finding] | None) -> Queue:
+def build_queue(
+    selection: Selection, rankings: Mapping[str, Ranking], findings: list[Finding] | None
+) -> Queue:
     """Any queue but the audit, whose order is its sample's."""
+    ranking = rankings[selection.split]
     wanted = np.ones(len(ranking.ids), bool)
     likeliest = ranking.alternatives[:, 0]
     if selection.given is not None:
@@ -86,7 +91,7 @@ def build_queue(selection: Selection, ranking: Ranking, findings: list[Finding] 
 
     if findings is None:
         raise UserError(f"The checks for {selection.queue} did not run, so there is no such queue.")
-    items = _items([f for f in findings if f.kind == FINDINGS[selection.queue]], ranking)
+    items = _items(_found(selection, findings), rankings, selection.split)
     items = [item for item in items if wanted[item.entries].any()]
     entries = np.array([item.entry for item in items], np.int64)
     return Queue(selection, entries, len(items), [i.other for i in items if i.other is not None])
@@ -103,32 +108,39 @@ def _class_number(name: str, classes: list[str]) -> int:
     return classes.index(name)
 
 
-def _items(findings: list[Finding], ranking: Ranking) -> list[Item]:
+def _found(selection: Selection, findings: list[Finding]) -> list[Finding]:
+    kind = FINDINGS[selection.queue]
+    return [f for f in findings if f.kind == kind and selection.split in (f.split, f.other_split)]
+
+
+def _items(findings: list[Finding], rankings: Mapping[str, Ranking], split: str) -> list[Item]:
     """Surest first, but copies whose labels differ before all others."""
-    entries, items = entries_named(findings, ranking.ids), []
-    for kind, image_id, other_id, _ in sorted(findings, key=lambda finding: -finding.score):
-        entry = entries[image_id][0]
-        if kind == "duplicate":
-            # A table may list one path several times: show the row that disagrees.
-            rows = entries[other_id]
-            disagreeing = (row for row in rows if ranking.given[row] != ranking.given[entry])
-            items.append(Item(entry, next(disagreeing, rows[-1])))
-        else:
-            items.append(Item(entry, other_id if kind == "leak" else None))
-    return sorted(items, key=lambda item: -len(set(ranking.given[item.entries])))
+
+    def labels(photos: list[Photo]) -> int:
+        return len({rankings[p.split].given[p.at] for p in photos if isinstance(p, Entry)})
+
+    found = photos_of(sorted(findings, key=lambda finding: -finding.score), rankings)
+    items = []
+    for photos in sorted(found, key=lambda photos: -labels(photos)):
+        here = [p.at for p in photos if isinstance(p, Entry) and p.split == split]
+        elsewhere = [p for p in photos if isinstance(p, str) or p.split != split]
+        items.append(Item(here[0], next(iter([*here[1:], *elsewhere]), None)))
+    return items
 
 
-def menu(ranking: Ranking, findings: list[Finding] | None) -> list[tuple[Selection, str]]:
-    """Every queue worth offering, each with a note on its size."""
+def menu(
+    ranking: Ranking, findings: list[Finding] | None, split: str
+) -> list[tuple[Selection, str]]:
+    """Every queue of this split that is worth offering, each with a note on its size."""
     flagged, names = ranking.flagged, ranking.classes
     offers = [
         (Selection(), f"{flagged.sum():,} flagged"),
         (Selection("audit"), f"{min(AUDIT_SIZE, ranking.labelled.sum())} at random"),
         (Selection("unlabelled"), f"{(~ranking.labelled).sum():,}"),
     ]
-    found: Counter[str] = Counter(finding.kind for finding in findings or ())
-    for queue, kind in FINDINGS.items():
-        offers.append((Selection(queue), "not checked" if findings is None else f"{found[kind]:,}"))
+    for queue in FINDINGS:
+        found = _found(Selection(queue, split=split), findings or [])
+        offers.append((Selection(queue), "not checked" if findings is None else f"{len(found):,}"))
     given, likeliest = ranking.given[flagged].tolist(), ranking.alternatives[flagged, 0].tolist()
     by_class = Counter(dict.fromkeys(range(len(names)), 0))
     by_class.update(given)
@@ -136,4 +148,8 @@ def menu(ranking: Ranking, findings: list[Finding] | None) -> list[tuple[Selecti
         offers.append((Selection(given=names[number]), f"{count:,} flagged"))
     for (a, b), count in Counter(zip(given, likeliest, strict=True)).most_common(2000):
         offers.append((Selection(given=names[a], suggested=names[b]), f"{count:,} flagged"))
-    return offers
+    return [
+        (replace(selection, split=split), note)
+        for selection, note in offers
+        if split == "train" or selection.queue not in TRAINING_ONLY
+    ]

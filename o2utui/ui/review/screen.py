@@ -13,7 +13,9 @@ from textual.screen import Screen
 from textual.widgets import Footer, Static
 
 from o2utui.core.errors import UserError
+from o2utui.runs.advice import advice
 from o2utui.runs.folder import RunFolder
+from o2utui.runs.state import read_state
 from o2utui.text import printable
 from o2utui.ui.review import messages
 from o2utui.ui.review.keys import BINDINGS, HELP, applies
@@ -81,6 +83,12 @@ class ReviewScreen(Screen[str]):
         await self.query_one("#opening").remove()
         await self.query_one("#views").mount_all(self._views.values())
         self._moved_on()
+        if self.review.rankings["train"].evidence in ("weak", "blind"):
+            with self._reporting():
+                said = advice(self._run.summary, self._run.config, read_state(self._run).phases)
+                self.notify(
+                    said["Evidence"], title="Evidence", severity="warning", timeout=10, markup=False
+                )
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -201,7 +209,7 @@ class ReviewScreen(Screen[str]):
         self._show()
 
     async def action_choose_queue(self) -> None:
-        offers = menu(self.review.ranking, self.review.findings)
+        offers = menu(self.review.ranking, self.review.findings, self.review.split)
 
         def select(number: int | None) -> None:
             if number is not None:
@@ -212,9 +220,14 @@ class ReviewScreen(Screen[str]):
         options = [(selection.title.removeprefix("Suspects: "), note) for selection, note in offers]
         await self.app.push_screen(Picker("Queue, class or pair", options), select)
 
+    def action_next_split(self) -> None:
+        with self._reporting():
+            self.review.next_split()
+            self._moved_on()
+
     def action_rerank(self) -> None:
-        if not self.review.has_verdicts():
-            self.notify("Re-ranking learns from verdicts. Give some first.")
+        if not self.review.has_verdicts("train"):
+            self.notify("Re-ranking learns from verdicts on training images. Give some first.")
         elif not self._reranking:
             self._reranking = True
             self._show_top()
@@ -230,9 +243,9 @@ class ReviewScreen(Screen[str]):
                 if worker.returncode:
                     log = self._run.log_path.read_text(errors="replace").strip()
                     raise UserError(f"Re-ranking failed: {log.rpartition(chr(10))[2]}")
-                before = self.review.ranking.flagged
+                before = self.review.rankings["train"].flagged
                 self.review.adopt(await asyncio.to_thread(self._run.read_ranking))
-            now = self.review.ranking.flagged
+            now = self.review.rankings["train"].flagged
             self._news = Content(f"re-ranked: {now.sum():,} flagged, {(now & ~before).sum():,} new")
         self._reranking = False
         self._show()
@@ -241,7 +254,7 @@ class ReviewScreen(Screen[str]):
     async def _move_cut(self) -> None:
         ending, audit = self.query_one(Ending), self.review.audit
         assert audit is not None
-        ending.found, ending.cut_moved = audit.estimate(self.review.ranking), False
+        ending.found, ending.cut_moved = audit.estimate(self.review.rankings["train"]), False
         self._show()
         with self._reporting():
             async with self._rewriting:

@@ -4,6 +4,7 @@ import subprocess
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
@@ -20,9 +21,9 @@ from o2utui.runs import launch
 from o2utui.runs.audit import Audit, answer
 from o2utui.runs.dataset import present_source
 from o2utui.runs.folder import RunFolder
-from o2utui.runs.pictures import CHANGED, Photo, Pictures
+from o2utui.runs.pictures import CHANGED, Entry, Photo, Pictures
 from o2utui.runs.verdicts import Action, Verdict, VerdictLog, add_verdicts, undo_verdicts
-from o2utui.ui.review.queues import PAIRED, Item, Queue, Selection, build_queue
+from o2utui.ui.review.queues import PAIRED, TRAINING_ONLY, Item, Queue, Selection, build_queue
 
 SMALLEST = 256  # side to decode at
 _TYPICAL = 12
@@ -44,8 +45,8 @@ class Review:
         self.steps: list[Undoable] = []
         self.audit: Audit | None = None
         self.findings = run.read_findings()
-        self.ranking = run.read_ranking()
-        self.photos = Pictures(run, self.ranking, moved_to)
+        self.rankings = run.read_rankings()
+        self.photos = Pictures(run, self.rankings, moved_to)
         self.photo = lru_cache(64)(self._reduced)
         self.aspect = self._usual_aspect()
         self._log = VerdictLog(run)
@@ -60,20 +61,31 @@ class Review:
     def _usual_aspect(self) -> float:
         """Width over height. The top suspects serve, since they are about to be shown anyway."""
         aspects = []
-        for entry in self.ranking.order[:5].tolist():
+        for entry in self.rankings["train"].order[:5].tolist():
             with suppress(UnreadableImage):
-                width, height = self.photo(entry, SMALLEST).size
+                width, height = self.photo(Entry("train", entry), SMALLEST).size
                 aspects.append(width / height)
         return median(aspects or [1])
 
     def select(self, selection: Selection) -> None:
+        if selection.split not in self.rankings:
+            ranked = ", ".join(self.rankings)
+            raise UserError(f"{self.run.path} ranked no {selection.split} split, only: {ranked}.")
+        if selection.split != "train" and selection.queue in TRAINING_ONLY:
+            raise UserError(f"Only the training split has the {selection.queue} queue.")
         if selection.queue == "audit":
-            self.audit = Audit(self.run, self.ranking, selection.size)
+            self.audit = Audit(self.run, self.rankings["train"], selection.size)
             self.queue = Queue(selection, self.audit.draws, len(self.audit.draws))
         else:
-            self.queue = build_queue(selection, self.ranking, self.findings)
+            self.queue = build_queue(selection, self.rankings, self.findings)
         self._log.catch_up()
         self.position = next(self.undecided(0), len(self.queue))
+
+    def next_split(self) -> None:
+        """Go to the same queue there, or else to its suspects."""
+        splits, selection = list(self.rankings), self.queue.selection
+        split = splits[(splits.index(self.split) + 1) % len(splits)]
+        self.select(replace(Selection() if self.kind in TRAINING_ONLY else selection, split=split))
 
     def start_reranking(self) -> subprocess.Popen[bytes]:
         if self.moved_to is not None:  # the worker knows only what the run folder says
@@ -82,9 +94,9 @@ class Review:
         return launch.start(self.run, "rerank")
 
     def adopt(self, ranking: Ranking) -> None:
-        """Take a newer ranking of the same images."""
+        """Take a newer ranking of the same training images."""
         item = self.item
-        self.ranking = ranking
+        self.rankings["train"] = ranking
         self._typical.clear()
         self.select(self.queue.selection)
         # The image on show stays, or a key already on its way would judge another.
@@ -94,6 +106,18 @@ class Review:
             self.queue = self.queue.with_entry_at(item.entry, self.position)
         if (position := self.queue.find(item)) is not None:
             self.position = position
+
+    @property
+    def split(self) -> str:
+        return self.queue.selection.split
+
+    @property
+    def ranking(self) -> Ranking:
+        return self.rankings[self.split]
+
+    def at(self, entry: int | Entry) -> Entry:
+        """A plain number is an entry of the split under review."""
+        return entry if isinstance(entry, Entry) else Entry(self.split, entry)
 
     @property
     def kind(self) -> str:
@@ -112,42 +136,46 @@ class Review:
     def _decided(self, item: Item) -> bool:
         verdicts = [self.verdict(entry) for entry in item.entries]
         if self.kind in PAIRED:  # a verdict on a label says nothing about being a copy
-            excluded = any(v and v.action == "exclude" for v in verdicts)
+            leaked = [self.verdict(item.other)] if isinstance(item.other, Entry) else []
+            excluded = any(v and v.action == "exclude" for v in verdicts + leaked)
             return excluded or all(v and v.queue == self.kind for v in verdicts)
         return all(verdicts)
 
-    def given(self, entry: int) -> str | None:
-        return self.ranking.given_class(entry)
+    def given(self, entry: int | Entry) -> str | None:
+        split, at = self.at(entry)
+        return self.rankings[split].given_class(at)
 
-    def label(self, entry: int) -> str | None:
+    def label(self, entry: int | Entry) -> str | None:
         """The given label, or the reviewer's."""
         verdict = self.verdict(entry)
         return (verdict and verdict.trusted) or self.given(entry)
 
-    def verdict(self, entry: int) -> Verdict | None:
-        return self._log.on(*self._image(entry))
+    def verdict(self, entry: int | Entry) -> Verdict | None:
+        return self._log.on(*self._image(entry), self.at(entry).split)
 
-    def has_verdicts(self) -> bool:
-        return any(self._log.newest_first())
+    def has_verdicts(self, split: str | None = None) -> bool:
+        return any(split in (None, verdict.split) for verdict in self._log.newest_first())
 
-    def _image(self, entry: int) -> tuple[str, str]:
-        return self.ranking.ids[entry], self.ranking.digests[entry].tobytes().hex()
+    def _image(self, entry: int | Entry) -> tuple[str, str]:
+        split, at = self.at(entry)
+        return self.rankings[split].ids[at], self.rankings[split].digests[at].tobytes().hex()
 
     def is_one_file(self, item: Item) -> bool:
         """A table lists one path twice."""
         return isinstance(item.other, int) and self._image(item.other) == self._image(item.entry)
 
-    def typical(self, number: int, besides: int) -> tuple[int, ...]:
-        """The unflagged images whose label, this class, is surest."""
+    def typical(self, number: int, besides: int) -> tuple[Entry, ...]:
+        """The unflagged training images whose label, this class, is surest."""
+        train = self.rankings["train"]
         if number not in self._typical:
-            members = np.flatnonzero((self.ranking.given == number) & ~self.ranking.flagged)
-            doubt = -self.ranking.given_confidence[members]
+            members = np.flatnonzero((train.given == number) & ~train.flagged)
+            doubt = -train.given_confidence[members]
             if len(members) > _TYPICAL:
                 surest = np.argpartition(doubt, _TYPICAL)[:_TYPICAL]
                 members, doubt = members[surest], doubt[surest]
             self._typical[number] = members[np.argsort(doubt, kind="stable")].tolist()
-        name = self.ranking.classes[number]
-        return tuple(e for e in self._typical[number] if e != besides and self.label(e) == name)
+        name, entries = train.classes[number], (Entry("train", at) for at in self._typical[number])
+        return tuple(e for e in entries if e != self.at(besides) and self.label(e) == name)
 
     def keep(self, item: Item) -> None:
         """Vouch for the label on show, which in a pair includes an earlier correction."""
@@ -191,10 +219,10 @@ class Review:
         return self._new(entry, "relabel", label)
 
     def _new(self, entry: int, action: Action, label: str | None = None) -> Verdict:
-        if action != "unsure" and self.photos.changed(entry):
+        if action != "unsure" and self.photos.changed(self.at(entry)):
             raise UserError(f"{CHANGED} Press s to pass it, or scan again.")
-        audit = self.kind == "audit"
-        return Verdict(*self._image(entry), self.given(entry), action, label, audit, self.kind)
+        said = *self._image(entry), self.given(entry), action, label
+        return Verdict(*said, audit=self.kind == "audit", queue=self.kind, split=self.split)
 
     def _decide(self, item: Item, verdicts: Sequence[Verdict]) -> None:
         keys = add_verdicts(self.run, verdicts)
@@ -217,11 +245,13 @@ class Review:
 
     def hits(self) -> list[bool]:
         """Whether each of the latest verdicts in this queue found a fault, oldest first."""
-        here = (v for v in self._log.newest_first() if v.queue == self.kind)
+        here = (
+            v for v in self._log.newest_first() if (v.queue, v.split) == (self.kind, self.split)
+        )
         answers = (answer(verdict, verdict.given) for verdict in here)
         return [bool(a) for a in islice((a for a in answers if not np.isnan(a)), _RECENT)][::-1]
 
     def tally(self) -> Counter[str]:
         """What this reviewer decided in this sitting, each image once."""
-        latest = {(v.id, v.digest): v.action for step in self.steps for v in step.verdicts}
+        latest = {v.image: v.action for step in self.steps for v in step.verdicts}
         return Counter(latest.values())

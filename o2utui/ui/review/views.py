@@ -32,6 +32,10 @@ class View(Widget):
     def show(self) -> None:
         raise NotImplementedError
 
+    def scene(self, photo: int | Photo, lens: Lens | None = None) -> Scene:
+        shown = photo if isinstance(photo, str) else self.review.at(photo)
+        return Scene((shown,), lens=lens or Lens())
+
     def prepare(self, item: Item) -> None:
         """Have its pictures drawn."""
 
@@ -106,7 +110,7 @@ class Card(View):
     def _photo(self, entry: int) -> Scene | str:
         if absent := self.review.photos.absent:
             return f"{self.review.ranking.ids[entry]}\n\n{absent}"
-        return Scene((entry,), lens=self.lens)
+        return self.scene(entry, self.lens)
 
     def _offered(self, entry: int) -> list[int]:
         ranking = self.review.ranking
@@ -119,7 +123,9 @@ class Card(View):
         if not (typical := review.typical(number, besides=entry)):
             return "no trusted example"
         if review.photos.absent:
-            return "\n".join(["typical:", *(review.ranking.ids[e] for e in typical[:3])])
+            return "\n".join(
+                ["typical:", *(review.rankings[e.split].ids[e.at] for e in typical[:3])]
+            )
         return Scene(typical, examples=True)
 
     def _caption(self, entry: int, place: int, width: int) -> Content:
@@ -128,7 +134,9 @@ class Card(View):
         key = messages.keycap(str(place) if place else "⏎", colour)
         if number < 0:
             return Content.assemble(key, " ", ("no label", "bold"), ("\nleave it so", MUTED))
-        share = ranking.confidence[entry, place - 1] if place else ranking.given_confidence[entry]
+        share = (
+            ranking.confidence[entry, place - 1] if place else 1 - ranking.wrong_probability[entry]
+        )
         figure = "" if self.review.kind == "audit" else f" {messages.percent(share):>4}"
         name = Content.styled(messages.name(ranking.classes[number]), "bold")
         room = width - key.cell_length - 1
@@ -160,22 +168,23 @@ class Pair(View):
         for place, photo in enumerate((item.entry, item.other)):
             tile = self.sides[place]
             caption = self._caption(photo, place, tile.size.width)
-            tile.show(caption, Scene((photo,), lens=self.lens))
+            tile.show(caption, self.scene(photo, self.lens))
 
     def prepare(self, item: Item) -> None:
         for tile, photo in zip(self.sides, item, strict=True):
             if photo is not None:
-                tile.picture.prepare(Scene((photo,), lens=self.lens))
+                tile.picture.prepare(self.scene(photo, self.lens))
 
-    def _caption(self, photo: Photo, place: int, width: int) -> Content:
+    def _caption(self, photo: int | Photo, place: int, width: int) -> Content:
         review, note = self.review, Content()
         if isinstance(photo, str):
             image_id, (split, label) = photo, review.photos.held_out(photo)
         else:
-            image_id, split, label = review.ranking.ids[photo], "train", review.given(photo)
+            split, at = review.at(photo)
+            image_id, label = review.rankings[split].ids[at], review.given(photo)
             if verdict := review.verdict(photo):
                 note = "  " + messages.outcome(verdict)
-            elif review.ranking.flagged[photo]:
+            elif review.rankings[split].flagged[at]:
                 note = Content.styled("  flagged", AMBER)
         lead = (
             messages.keycap(str(place + 1)) if review.kind == "duplicates" else (f"{split}:", BLUE)
@@ -217,7 +226,7 @@ class Sheet(View):
         for position, tile in enumerate(self.tiles, self._first):
             if position < len(review.queue):
                 entry = review.queue[position].entry
-                tile.show(self._caption(entry, position == review.position), Scene((entry,)))
+                tile.show(self._caption(entry, position == review.position), self.scene(entry))
             else:
                 tile.show(Content(), "")
             tile.caption.set_class(position == review.position, "-cursor")
@@ -225,7 +234,7 @@ class Sheet(View):
     def look_ahead(self) -> None:
         positions = range(self._first + len(self.tiles), len(self.review.queue))
         for position, tile in zip(positions, self.tiles, strict=False):
-            tile.picture.prepare(Scene((self.review.queue[position].entry,)))
+            tile.picture.prepare(self.scene(self.review.queue[position].entry))
 
     def on_click(self, event: Click) -> None:
         for position, tile in enumerate(self.tiles, self._first):
