@@ -92,6 +92,8 @@ def export(
         scan = replace(source, path=data, test=next(iter(test), None))
     elif dataset.train.images is None and format != "npz":
         scan = None
+    if format is not None and dataset.train.groups is not None:
+        warnings.append("The groups are not carried over: only the dataset's own form keeps them.")
     return Exported(list(changes.values()), remaining, warnings + written[0].warnings, scan)
 
 

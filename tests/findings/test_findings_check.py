@@ -168,7 +168,7 @@ def test_leaks_are_marked_without_checks_and_from_a_checkpoint_of_any_age(tmp_pa
     loaded = {
         n: Loaded(s, None, split_digests(s, range(len(s.ids))), None) for n, s in parts.items()
     }
-    inputs = SimpleNamespace(splits=loaded, train=loaded["train"])
+    inputs = SimpleNamespace(splits=loaded, train=loaded["train"], parts=[[32]])
     runtime = Mock(checkpoints=Checkpoints(tmp_path, print))
     runtime.hardware.once = lambda work: work()
     runtime.checkpoints.save("checks", {"groups": None, "findings": []})
