@@ -47,7 +47,7 @@ def scan_and_train(
     case = _case(inputs, labels, findings, settings, runtime)
     found = scan(case, phases, timetable)
     ranking = found.rankings["train"]
-    if verdicts:
+    if verdicts := [verdict for verdict in verdicts if verdict.split == "train"]:
         count = len({v for _, v in matched(verdicts, ranking.ids, ranking.digests)})
         gone = "" if count == len(verdicts) else " The other images have changed or gone."
         runtime.note(f"Applied {count:,} of {len(verdicts):,} verdicts.{gone}")

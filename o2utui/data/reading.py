@@ -61,6 +61,7 @@ class Reading:
     skipped: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     origin: Origin | None = None
+    held_out_origins: dict[str, Origin] = field(default_factory=dict)
 
 
 def assemble(
@@ -98,6 +99,8 @@ def assemble(
                 "without a label that the training set has."
             )
             part = part.take(np.flatnonzero(known).tolist())
+            if (origin := reading.held_out_origins.get(split)) and origin.rows is not None:
+                reading.held_out_origins[split] = replace(origin, rows=origin.rows[known])
         if part.ids:
             splits[split] = _split(part, index, groups)
     notes += group_notes(splits, group_from)
@@ -107,6 +110,7 @@ def assemble(
         skipped=sorted(skipped),
         notes=notes,
         origin=reading.origin,
+        held_out_origins=reading.held_out_origins,
         **splits,
     )
 
