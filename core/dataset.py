@@ -114,11 +114,7 @@ class Groups:
     copies: np.ndarray  # one picture
     related: np.ndarray  # these, and frames or variants of one picture, as far as that is inferred
     left_out: np.ndarray  # an image is judged without any label of this group
-    loose: np.ndarray | None = None  # in a dataset of frames: wider groups, which may overreach
-
-    @property
-    def widest(self) -> np.ndarray:
-        return self.left_out if self.loose is None else self.loose
+    frames: bool = False  # most images have relatives, and `left_out` is a generous guess
 
 
 def square(image: Image.Image, size: int) -> np.ndarray:
@@ -135,6 +131,11 @@ def split_digests(split: Split, indices: Sequence[int] | np.ndarray) -> np.ndarr
         assert split.embeddings is not None
         digests = array_digests(split.embeddings, rows)
     return np.frombuffer(bytearray().join(digests), np.uint8).reshape(-1, DIGEST_BYTES)
+
+
+def identical(digests: np.ndarray) -> np.ndarray:
+    """[N] a number that equal rows share."""
+    return np.unique(digests.view(f"V{DIGEST_BYTES}"), return_inverse=True)[1].ravel()
 
 
 def digest(content: bytes) -> bytes:

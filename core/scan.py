@@ -141,7 +141,9 @@ def _rank(
     case: Case, scores: Scores, beliefs: Beliefs, evidence: Judgement | None, share: float | None
 ) -> Ranking:
     labels = case.labels["train"]
-    scores = replace(scores, may_flag=scores.may_flag & judgeable(labels, case.groups.left_out))
+    scores = replace(
+        scores, may_flag=scores.may_flag & judgeable(labels, case.groups["train"].left_out)
+    )
     return rank(case.inputs.train, case.inputs.classes, labels, scores, beliefs, evidence, share)
 
 

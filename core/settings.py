@@ -104,7 +104,7 @@ class DST(Stage):
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    landmarks: Count = 1280
+    landmarks: Count = 1536
     rounds: Count = 6  # at most
     infer_groups: bool = True  # frames and variants of one picture
     transitions: bool = True  # fit which class is mistaken for which

@@ -25,7 +25,7 @@ def train(case: Case, scan: Scan) -> Scan:
     labels, beliefs = case.labels["train"].training[trained], scan.beliefs.take(trained)
     # A reviewer's new label is flagged in the ranking, but is no longer in doubt.
     flagged = ranking.flagged[trained] & (labels == ranking.given[trained])
-    spared = ~judgeable(case.labels["train"], case.groups.left_out)[trained]
+    spared = ~judgeable(case.labels["train"], case.groups["train"].left_out)[trained]
     spared |= np.isin(labels, ranking.unrecognised) | (ranking.evidence == "blind")
     beliefs.pin(np.flatnonzero(spared), labels[spared])
     networks = retrain(scan.trainer, torch.tensor(flagged, device=scan.trainer.device), beliefs)

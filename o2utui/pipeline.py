@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from o2utui.core.dataset import UNLABELLED, Dataset, Labels
+from o2utui.core.dataset import UNLABELLED, Dataset, Groups, Labels, identical
 from o2utui.core.engine.runtime import Runtime
 from o2utui.core.errors import UserError
 from o2utui.core.inputs.loading import Inputs, load_inputs, loading_phase
@@ -25,7 +25,7 @@ from o2utui.findings.phase import run_search
 from o2utui.findings.related import find_groups
 from o2utui.findings.search import Findings
 from o2utui.runs.result import Result
-from o2utui.runs.summary import data_event, summarise
+from o2utui.runs.summary import data_event, summarise, summarise_held_out
 from o2utui.runs.verdicts import Verdict, matched, trusted_labels
 
 
@@ -47,8 +47,11 @@ def scan_and_train(
     case = _case(inputs, labels, findings, settings, runtime)
     found = scan(case, phases, timetable)
     ranking = found.rankings["train"]
-    if verdicts := [verdict for verdict in verdicts if verdict.split == "train"]:
-        count = len({v for _, v in matched(verdicts, ranking.ids, ranking.digests)})
+    if verdicts:
+        rankings = found.rankings.items()
+        count = len(
+            {v for name, r in rankings for _, v in matched(verdicts, r.ids, r.digests, name)}
+        )
         gone = "" if count == len(verdicts) else " The other images have changed or gone."
         runtime.note(f"Applied {count:,} of {len(verdicts):,} verdicts.{gone}")
 
@@ -61,6 +64,7 @@ def scan_and_train(
     elif trains:
         model = assemble([each.network for each in found.networks], case.inputs)
     held_out = {name: each for name, each in found.rankings.items() if name != "train"}
+    summary |= summarise_held_out(held_out, findings.leaked)
     return Result(ranking, summary, inputs.skipped, findings.rows, model, held_out)
 
 
@@ -96,9 +100,7 @@ def _load(
     noisy = with_noise(dataset, settings.noise, settings.seed)
     inputs, labels = load_inputs(noisy, settings.model, runtime), {}
     for name, loaded in inputs.splits.items():
-        reviewed = trusted_labels(
-            verdicts if name == "train" else [], loaded.split.ids, loaded.digests, dataset.classes
-        )
+        reviewed = trusted_labels(verdicts, loaded.split.ids, loaded.digests, dataset.classes, name)
         labels[name] = Labels(loaded.split.labels, *reviewed)
     if (labels["train"].voting != UNLABELLED).sum() < 4:
         raise UserError(
@@ -116,18 +118,17 @@ def _case(
     settings: Settings,
     runtime: Runtime,
 ) -> Case:
-    vectors, split, scaling = None, inputs.train.split, inputs.scaling
-    if settings.evidence.infer_groups and needs_evidence(settings):
+    infers = settings.evidence.infer_groups and needs_evidence(settings)
+    if infers:
         runtime.begin("groups")
-        if scaling and (stored := split.embeddings) is not None:
 
-            def vectors(rows: np.ndarray) -> np.ndarray:
-                return (stored[rows].astype(np.float32) - scaling.centre) * scaling.scale
+    def groups_of(name: str) -> Groups:
+        loaded, scaling = inputs.splits[name], inputs.scaling if infers else None
+        copies = findings.groups if name == "train" else identical(loaded.digests)
+        return find_groups(loaded.split, copies, scaling, runtime.advance)
 
-    groups = runtime.hardware.once(
-        lambda: find_groups(split, findings.groups, vectors, runtime.advance)
-    )
-    return with_depths_weighed(Case(inputs, labels, groups, settings, runtime))
+    groups = runtime.hardware.once(lambda: {name: groups_of(name) for name in labels})
+    return with_depths_weighed(Case(inputs, labels, groups, findings.leaked, settings, runtime))
 
 
 def _counts(findings: Findings, inputs: Inputs) -> dict[str, Any]:

@@ -24,7 +24,7 @@ class Fitted:
 
     excess_from: float = 1.8
     hidden_from: float = 2.5
-    sharpness: float = 1.2
+    sharp_link: tuple[float, ...] = (3, 1, 0.5, 2.4, 0.5)
     cooling: float = 15
 
 
@@ -41,7 +41,7 @@ class Diagnosis:
     def sharpened(self, candidates: Candidates, link: np.ndarray) -> np.ndarray | None:
         """None where the fitted link stands."""
         if self.hidden and candidates.doubt(link) > candidates.doubt(_PLAIN_LINK):
-            return link + self.hidden * (FITTED.sharpness * _PLAIN_LINK - link)
+            return link + self.hidden * (np.array(FITTED.sharp_link) - link)
         return None
 
     def sight(self, candidates: Candidates, link: np.ndarray) -> Sight:

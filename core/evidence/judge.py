@@ -1,7 +1,7 @@
 """Rounds of held-out scores and a noise model, from labels to beliefs about each image."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -93,10 +93,14 @@ class Judge:
         """Its labels get a noise model of their own, and teach the classifier nothing."""
         self.ridge.fit(self._as_given)  # one that has learnt from itself has drifted
         scored = self.ridge.predict(directions, related)
-        return _cooled(self._judge(scored, Claims(labels, related), None))
+        return _cooled(self._judge(scored, Claims(labels, related), None, own=False))
 
     def _judge(
-        self, scored: Iterable[tuple[Tensor, Scores]], claims: Claims, diagnosis: Diagnosis | None
+        self,
+        scored: Iterable[tuple[Tensor, Scores]],
+        claims: Claims,
+        diagnosis: Diagnosis | None,
+        own: bool = True,
     ) -> Judgement:
         everyone = gather(scored, claims.of, claims.given, self.shares)
         labelled, settings = claims.given != UNLABELLED, self.settings.evidence
@@ -105,7 +109,10 @@ class Judge:
         posterior, link = model.fit()
         diagnosis = diagnosis or diagnose(judged, posterior, link)
         sight = diagnosis.sight(judged, link)
-        if settings.sharpen and (sharper := diagnosis.sharpened(judged, link)) is not None:
+        if not (settings.sharpen and (own or sight == "good")):
+            # A weak classifier has learnt its own split's errors, which another need not share.
+            diagnosis = replace(diagnosis, hidden=0, temperature=1)
+        if (sharper := diagnosis.sharpened(judged, link)) is not None:
             posterior, link = model.fit(sharper)
         beliefs = Beliefs(everyone.classes, everyone.probabilities(link)[:, :-1])
         beliefs.probabilities[labelled] = posterior

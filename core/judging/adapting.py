@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from o2utui.core.dataset import UNLABELLED, Dataset, Groups
+from o2utui.core.dataset import UNLABELLED, Dataset
 from o2utui.core.engine.schedules import Phase
 from o2utui.core.inputs.embeddings import longest_side
 from o2utui.core.inputs.loading import Inputs, load_inputs
@@ -42,7 +42,7 @@ def fold_name(fold: int) -> str:
 
 def adapt(case: Case, frozen: Features, phases: dict[str, Phase]) -> Adapted | None:
     """None, with a note, where the frozen features do as well."""
-    settings, labels, groups = case.settings, case.labels["train"], case.groups.widest
+    settings, labels, groups = case.settings, case.labels["train"], case.groups["train"].left_out
     if len(np.unique(groups[labels.trained])) < _FEWEST_GROUPS:
         case.runtime.note(f"Not adapted: that takes {_FEWEST_GROUPS} unrelated images.")
         return None
@@ -67,7 +67,7 @@ def adapt(case: Case, frozen: Features, phases: dict[str, Phase]) -> Adapted | N
             trusted=np.full(len(rows), UNLABELLED),
             excluded=folds[rows] == fold,
         )
-        inner = Case(pixels, {"train": taught}, Groups(rows, rows, rows), settings, case.runtime)
+        inner = Case(pixels, {"train": taught}, {}, {}, settings, case.runtime)
         stages = auto.adapt(inner.trainer(phases, fold_name(fold)))
         left_out = np.flatnonzero(folds == fold)
         case.runtime.begin(fold_name(fold) + "judge")
@@ -111,15 +111,15 @@ def _logits(
 
 def _wins_trial(case: Case, frozen: Features, logits: Tensor, rows: np.ndarray) -> bool:
     """Whether it agrees with more of the labels that it did not see, by a standard error."""
-    labels, groups = case.labels["train"], case.groups.widest
+    labels, groups = case.labels["train"], case.groups["train"]
     rows = rows[labels.training[rows] != UNLABELLED]
     with case.runtime.hardware.fast_matmul():
         before = case.runtime.hardware.once(
-            lambda: new_judge(case, [frozen], labels, Groups(groups, groups, groups)).predictions()
+            lambda: new_judge(case, [frozen], labels, groups).predictions()
         )
     ours = logits[rows].chunk(2, 1)[1].argmax(1).numpy() == labels.training[rows]
     theirs = before[rows] == labels.training[rows]
-    gains = np.bincount(case.groups.related[rows], ours.astype(int) - theirs)
+    gains = np.bincount(groups.related[rows], ours.astype(int) - theirs)
     wins = bool(gains.sum() > np.sqrt(np.square(gains).sum()))
     case.runtime.note(
         f"{'Adapted' if wins else 'Not adapted'}: in a trial, a backbone trained on these images "

@@ -1,6 +1,6 @@
 """What is to be judged, and the trainer that a method gets for it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -19,11 +19,10 @@ from o2utui.core.settings import Settings
 class Case:
     inputs: Inputs
     labels: dict[str, Labels]  # by split
-    groups: Groups  # of the training split
+    groups: dict[str, Groups]
+    leaked: dict[str, np.ndarray]  # by held-out split: [n] whether an image has a copy in training
     settings: Settings
     runtime: Runtime
-    # For each held-out split, [n] whether an image has a copy in training.
-    leaked: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def test_split(self) -> str | None:

@@ -35,7 +35,7 @@ def with_depths_weighed(case: Case) -> Case:
     if len(inputs.parts) < 2 or inputs.scaling is None:
         return case
     widths, depths = zip(*inputs.parts, strict=True)
-    rows = sample_rows(labels, case.groups.widest, case.settings.seed)
+    rows = sample_rows(labels, case.groups["train"].left_out, case.settings.seed)
     scaled = inputs.scaling.on(torch.device("cpu"), torch.float32)(
         inputs.vectors("train")[rows], False
     )
@@ -57,27 +57,21 @@ def new_judge(case: Case, sources: list[Features], labels: Labels, groups: Group
 
 
 def _weigh(case: Case, sources: list[Features]) -> dict[str, Judgement]:
-    labels, groups, advance = case.labels["train"], case.groups, case.runtime.advance
-    one_by_one = groups.loose is not None and _labelled_one_by_one(labels, groups)
+    labels, groups, advance = case.labels["train"], case.groups["train"], case.runtime.advance
+    one_by_one = groups.frames and _labelled_one_by_one(labels, groups)
     first = Groups(groups.copies, groups.copies, groups.copies) if one_by_one else groups
     judge = new_judge(case, sources, labels, first)
-    found = {
-        "train": judge.own_split(lambda done: advance(done / (1 + (groups.loose is not None))))
-    }
+    found = {"train": judge.own_split(lambda done: advance(done / (1 + one_by_one)))}
     for name in sorted(sources[0].by_split.keys() - {"train"}):
-        copies = np.unique(case.inputs.splits[name].digests.view("V16"), return_inverse=True)[1]
-        found[name] = judge.other_split(
-            _directions(case, sources, name), case.labels[name], copies.ravel()
-        )
-    if (loose := groups.loose) is not None:
-        # Relatives outside the close groups have had a say. All of them may share a wrong label.
+        directions, related = _directions(case, sources, name), case.groups[name].related
+        found[name] = judge.other_split(directions, case.labels[name], related)
+    if one_by_one:
+        # The other frames have given second opinions. What they agree on may be wrong for them all.
         beliefs = found["train"].beliefs
         agreed = np.where(labels.given == UNLABELLED, UNLABELLED, beliefs.likeliest)
-        judge = new_judge(
-            case, sources, replace(labels, given=agreed), Groups(groups.copies, loose, loose)
-        )
+        judge = new_judge(case, sources, replace(labels, given=agreed), groups)
         shared = judge.own_split(lambda done: advance(0.5 + done / 2))
-        if shared.diagnosis.noisy == 1:
+        if shared.diagnosis.noisy > 0.5:
             worse = (agreed == labels.given) & (shared.beliefs.log_odds > beliefs.log_odds)
             beliefs.candidates[worse] = shared.beliefs.candidates[worse]
             beliefs.probabilities[worse] = shared.beliefs.probabilities[worse]

@@ -37,7 +37,7 @@ def run_search(inputs: Inputs, runtime: Runtime, wanted: bool) -> Findings:
 
 
 def _saved(runtime: Runtime) -> dict[str, Any] | None:
-    """A checkpoint from before run format 3 does not tell the splits apart, so it is redone."""
+    """A checkpoint from before run format 2 does not tell the splits apart, so it is redone."""
     saved = runtime.checkpoints.load("checks")
     return saved if saved and "leaked" in saved else None
 

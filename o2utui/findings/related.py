@@ -16,10 +16,9 @@ from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
 from o2utui.core.dataset import Groups, Split
+from o2utui.core.models.heads import Scaling
 from o2utui.findings.entries import Entries, blocks
 from o2utui.findings.neighbours import find_neighbours
-
-Vectors = Callable[[np.ndarray], np.ndarray]  # rows -> [n, D], centred
 
 _FEWEST_IMAGES = 32
 _WIDTH = 384
@@ -31,32 +30,37 @@ _STRAY = 5  # so few frames may join a group of any size
 
 
 def find_groups(
-    split: Split, copies: np.ndarray, vectors: Vectors | None, progress: Callable[[float], None]
+    split: Split, copies: np.ndarray, scaling: Scaling | None, progress: Callable[[float], None]
 ) -> Groups:
-    """Without `vectors` nothing is inferred. Inferred links never join two named groups."""
-    related, loose, leaders = copies, None, _joined(copies, copies)
-    distinct, of = np.unique(leaders, return_inverse=True)
-    if vectors and len(distinct) >= _FEWEST_IMAGES:
-        first, second, closeness = _links(_whitened(vectors, distinct), progress)
+    """Without a `scaling` nothing is inferred. Inferred links never join two named groups."""
+    related = left_out = _joined(copies, copies)
+    distinct, of = np.unique(related, return_inverse=True)
+    frames = False
+    if scaling and split.embeddings is not None and len(distinct) >= _FEWEST_IMAGES:
+        first, second, closeness = _links(_whitened(split.embeddings, scaling, distinct), progress)
         if split.groups is not None:
             closeness[split.groups[distinct[first]] != split.groups[distinct[second]]] = np.inf
         close, labels = closeness < _CLOSE, split.labels[distinct]
         groups = _unless_a_class(_components(first[close], second[close], len(distinct)), labels)
-        related = groups[of]
-        if (np.bincount(related)[related] > 1).mean() > 0.5:  # mostly frames, which drift apart
+        related = left_out = groups[of]
+        # Frames drift apart, and one left behind would vouch for the rest.
+        if frames := (np.bincount(related)[related] > 1).mean() > 0.5:
             order = np.argsort(closeness)[: (closeness < _LOOSE).sum()]
-            loose = _joined(
-                related, _unless_a_class(_merged(groups, first[order], second[order]), labels)[of]
-            )
-    if split.groups is None:
-        return Groups(copies, related, related, loose)
-    related = related if loose is None else loose
-    named = np.where(split.groups < 0, split.groups.max() + 1 + related, split.groups)
-    return Groups(copies, related, _joined(related, named))
+            loose = _unless_a_class(_merged(groups, first[order], second[order]), labels)
+            left_out = _joined(related, loose[of])
+    if split.groups is not None:
+        related, frames = left_out, False  # within named groups, the generous guess is safe
+        named = np.where(split.groups < 0, split.groups.max() + 1 + related, split.groups)
+        left_out = _joined(related, named)
+    return Groups(copies, related, left_out, bool(frames))
 
 
-def _whitened(vectors: Vectors, rows: np.ndarray) -> np.ndarray:
+def _whitened(embeddings: np.ndarray, scaling: Scaling, rows: np.ndarray) -> np.ndarray:
     """Unit vectors in which what sets one picture apart counts as much as what sets a class."""
+
+    def vectors(some: np.ndarray) -> np.ndarray:
+        return (embeddings[some].astype(np.float32) - scaling.centre) * scaling.scale
+
     sample = vectors(rows[:: len(rows) // 2048 + 1])
     _, spread, axes = randomized_svd(sample, min(_WIDTH, len(rows) // 2), n_iter=1, random_state=0)
     axes = axes.T / (np.hypot(spread, spread[len(spread) // 4]) + 1e-4 * spread[0] + 1e-30)

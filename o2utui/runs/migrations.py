@@ -6,7 +6,7 @@ import numpy as np
 
 from o2utui.core.dataset import UNLABELLED
 
-FORMAT = 3
+FORMAT = 2
 
 
 def upgraded(config: dict[str, Any]) -> dict[str, Any]:
@@ -17,7 +17,7 @@ def upgraded(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def upgraded_ranking(stored: dict[str, Any]) -> dict[str, Any]:
-    """Before format 3 there was no calibrated probability."""
+    """Before format 2 there was no calibrated probability."""
     doubt = np.where(stored["given"] == UNLABELLED, np.nan, 1 - stored["given_confidence"])
     return {"wrong_probability": doubt} | stored
 
