@@ -1,62 +1,56 @@
-"""The default scan against cleanlab on the very same embeddings, and the default training.
+"""How well o2u finds wrong labels and trains, with one set of defaults, beside cleanlab.
 
-python benchmarks/quality.py DATA [JOB...] [--seeds N]
+python benchmarks/quality.py DATA [JOB...] [--preset NAME] [--only SAMPLE,...] [--set KEY=VALUE]
 
-Jobs: cleanlab, small (500 and 2,000 images, and 100:1 imbalance), ablation, training.
+Jobs: labels, injected, small, related, drowned, held_out, ablation. Without any, all of them.
 """
 
 import argparse
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import peer
 import samples
-from cleanlab.filter import find_label_issues
-from cleanlab.rank import get_label_quality_scores
-from plain.timm_cleanlab import held_out_probabilities
+import variants
+from samples import row
 
 import o2utui
 from o2utui.core.metrics import f1, precision_at
-from o2utui.core.noise import inject_noise
+from o2utui.core.noise import inject_noise, with_noise
+from o2utui.process import take_over
+from o2utui.runs.presets import parse_override
 
-NOISY = [
-    *(("cifar10", noise) for noise in (*samples.CROWD_LABELS, "sym:0.2", "sym:0.8", "asym:0.4")),
-    ("cifar100", "sym:0.2"),
-    ("cifar100", "pair:0.1"),
-    ("fashion", "sym:0.2"),
+LABELS = [
+    ("scenes", "one"),
+    ("scenes", "majority"),
+    ("faces", "label"),
+    *(("cifar10", column) for column in samples.CROWD_LABELS),
+    ("blood", "sym10"),
+    ("signs", "sym10"),
+    ("signs", "bytrack"),
+    ("signs", "bytrack", "track"),
 ]
-CLEAN = [(name, "clean") for name in ("cifar10", "cifar100", "fashion")]
+INJECTED = [
+    *(("cifar10", noise) for noise in ("sym:0.2", "sym:0.8", "asym:0.4")),
+    *(("cifar100", noise) for noise in ("sym:0.2", "pair:0.1")),
+    ("fashion", "sym:0.2"),
+    ("clothing", "sym:0.2"),
+    *((name, "clean") for name in ("cifar10", "cifar100", "fashion", "scenes", "faces", "blood")),
+    ("signs", "clean"),
+]
 ABLATIONS = {
     "the default": {},
+    "with O2U-Net's score added": {"evidence.o2u_weight": 1},
     "O2U-Net's ranking": {"method": "o2u"},
     "DST's ranking": {"method": "dst"},
-    "held-out evidence alone": {"evidence.o2u_weight": 0},
+    "the class token alone": {"model.depths": False},
+    "no groups inferred": {"evidence.infer_groups": False},
     "one round": {"evidence.rounds": 1},
     "no class transitions": {"evidence.transitions": False},
     "no allowance for hidden errors": {"evidence.sharpen": False},
 }
-
-
-@cache
-def arrays(data, name):
-    with np.load(samples.embedded(data, name)) as file:
-        return dict(file)
-
-
-def case(data, name, noise, seed, size=None):
-    """Embeddings, given labels and true labels. `size` is a count, or "100:1"."""
-    stored = arrays(data, name)
-    classes, truth = np.unique(stored["labels"], return_inverse=True)
-    random = np.random.default_rng(seed)
-    rows = random.permutation(len(truth))[:size] if isinstance(size, int) else np.arange(len(truth))
-    if size == "100:1":
-        rows = np.flatnonzero(random.random(len(truth)) < 100.0 ** (-truth / truth.max()))
-    given = truth[rows]
-    if noise in stored:
-        given = np.searchsorted(classes, stored[noise][rows])
-    elif noise != "clean":
-        given = inject_noise(given, classes, noise, seed)
-    return stored["embeddings"][rows], given, truth[rows]
+_HEADINGS = "case|wrong|flags|cleanlab|F1|cleanlab|at k|cleanlab|ECE|evidence|accuracy"
 
 
 def measures(flagged, scores, wrong):
@@ -65,90 +59,150 @@ def measures(flagged, scores, wrong):
     return flagged.sum(), 100 * f1(flagged, wrong), 100 * precision
 
 
-def ours(embeddings, given, truth, seed, settings=None):
-    ranking = o2utui.scan(embeddings, given, seed=seed, settings=settings).ranking
-    return measures(ranking.flagged, [ranking.score], given != truth)
+def ours(ranking):
+    known = ranking.labelled
+    wrong = (ranking.given != ranking.truth)[known]
+    return measures(ranking.flagged[known], [ranking.score[known]], wrong)
 
 
-def peer(embeddings, given, truth):
-    probabilities = held_out_probabilities(embeddings, given)
-    methods = ("self_confidence", "normalized_margin")
-    scores = [-get_label_quality_scores(given, probabilities, method=each) for each in methods]
-    return measures(find_label_issues(given, probabilities, n_jobs=1), scores, given != truth)
+def theirs(split):
+    """The better set-up for each measure: with right labels, the one that flags fewer."""
+    known = split.labels >= 0
+    labels = np.unique(split.labels[known], return_inverse=True)[1]
+    wrong = (split.labels != split.truth)[known]
+    both = [
+        measures(*each, wrong) for each in peer.set_ups(samples.embeddings(split)[known], labels)
+    ]
+    flags, score, _ = max(both, key=lambda each: (each[1], -each[0]))
+    return flags, score, max(precision for *_, precision in both)
 
 
-def side_by_side(data, seeds, cases):
-    print("| case | wrong | flags | cleanlab | F1 | cleanlab | precision at k | cleanlab |")
-    table = []
-    for name, noise, *size in cases:
-        drawn = [case(data, name, noise, seed, *size) for seed in range(seeds)]
-        results = [[ours(*each, seed), peer(*each)] for seed, each in enumerate(drawn)]
-        table.append(means := np.mean(results, 0).T)
-        wrong = np.mean([(given != truth).sum() for _, given, truth in drawn])
-        cells = [f"{count:,.0f}" for count in (wrong, *means[0])]
-        cells += [f"{percent:.1f}" if wrong else "" for percent in means[1:].ravel()]
-        row(" ".join(map(str, (name, noise, *size))), *cells)
-    return np.array(table)
+def calibration_error(ranking):
+    """The mean gap between `wrong_probability` and the share that is wrong, in ten bins."""
+    stated = ranking.wrong_probability[ranking.labelled]
+    gaps = stated - (ranking.given != ranking.truth)[ranking.labelled]
+    return 100 * np.abs(np.bincount((stated * 9.999).astype(int), gaps)).sum() / len(gaps)
 
 
-def cleanlab(data, seeds):
-    table = side_by_side(data, seeds, NOISY + CLEAN)
-    misses, flags = (100 - table[: len(NOISY), 1]).sum(0) / 100, table[len(NOISY) :, 0].sum(0)
-    for title, (mine, theirs) in {"sum of 1 - F1": misses, "flags on clean labels": flags}.items():
-        print(f"{title}: {mine:.2f} against {theirs:.2f}, a ratio of {mine / theirs:.2f}")
+class Bench:
+    def __init__(self, options):
+        self.options, self.data = options, options.data
+        self.settings = dict(map(parse_override, options.set))
 
+    def run(self, command, dataset, **changes):
+        settings = self.settings | changes
+        return samples.run(command, dataset, preset=self.options.preset, settings=settings)
 
-def small(data, seeds):
-    noises = ("rand1", "sym:0.2", "clean")
-    side_by_side(
-        data, seeds, [("cifar10", n, size) for size in (500, 2000, "100:1") for n in noises]
-    )
+    def chosen(self, cases):
+        only = self.options.only
+        return [case for case in cases if not only or case[0] in only.split(",")]
 
+    def side_by_side(self, datasets):
+        row(*_HEADINGS.split("|"))
+        for title, dataset in datasets:
+            result = self.run("train" if dataset.test else "scan", dataset)
+            ranking, accuracy = result.ranking, result.summary.get("test_accuracy")
+            wrong = (ranking.given != ranking.truth)[ranking.labelled].sum()
+            other = (0, 0, 0) if self.options.no_peer else theirs(dataset.train)
+            flags, *rates = zip(ours(ranking), other, strict=True)
+            row(
+                title,
+                *(f"{count:,}" for count in (wrong, *flags)),
+                *(f"{rate:.1f}" if wrong else "" for pair in rates for rate in pair),
+                f"{calibration_error(ranking):.1f}",
+                ranking.evidence + ", adapted" * result.summary["adapted"],
+                "" if accuracy is None else f"{100 * accuracy:.1f}",
+            )
 
-def ablation(data, seeds):
-    print("| | sum of 1 - F1 | sum of 1 - precision at k | flags on clean labels |")
-    for title, changes in ABLATIONS.items():
-        settings = changes | {"checks": False}
-        runs = [
-            [ours(*case(data, *each, s), s, settings) for each in NOISY + CLEAN]
-            for s in range(seeds)
-        ]
-        noisy, clean = np.split(np.mean(runs, 0), [len(NOISY)])
-        row(
-            title,
-            *(f"{x:.3f}" for x in (1 - noisy[:, 1:] / 100).sum(0)),
-            f"{clean[:, 0].sum():,.0f}",
+    def labels(self, cases=LABELS):
+        datasets = ((" ".join(c), samples.dataset(self.data, *c)) for c in self.chosen(cases))
+        self.side_by_side(datasets)
+
+    def injected(self):
+        self.labels(INJECTED)
+
+    def small(self):
+        noises, sizes = ("rand1", "sym:0.2", "clean"), (500, 2000, "100:1")
+        cases = [("cifar10", noise, size) for size in sizes for noise in noises]
+        cases += [("faces", "label", 2000), ("faces", "clean", 2000), ("scenes", "one", 400)]
+        self.side_by_side(
+            (
+                f"{name} {noise}, {size}",
+                samples.some_of(samples.dataset(self.data, name, noise), size),
+            )
+            for name, noise, size in self.chosen(cases)
         )
 
+    def related(self):
+        """Means over five draws of the wrong labels, since a few hundred photos have few."""
+        row("photos", "F1 with a tenth wrong", "flags with none wrong")
+        for name, size in ("clothing", 300), ("cifar10", 400):
+            clean = samples.some_of(samples.dataset(self.data, name), size)
+            forms = [(None, 0), (variants.turned, 2)]
+            forms += [(variants.shaky, 7), (variants.mirrored, 1)] if name == "clothing" else []
+            forms += [(variants.shifted, 2)] if name == "cifar10" else []
+            for change, count in forms:
+                noisy = [with_noise(clean, "sym:0.1", seed) for seed in range(5)]
+                *scores, right = (
+                    ours(self.run("scan", variants.with_variants(each, change, count)).ranking)
+                    for each in (*noisy, clean)
+                )
+                title = f"{name}, with {count} {change.__name__}" if change else f"{name} alone"
+                row(title, f"{np.mean(scores, 0)[1]:.1f}", f"{right[0]} of {size * (count + 1):,}")
 
-def training(data, seeds):
-    print("| case | ce | auto |")
-    for name, noise in NOISY + CLEAN:
-        stored = arrays(data, name)
-        labels = np.searchsorted(np.unique(stored["labels"]), stored["test_labels"])
-        options = {"test": (stored["test_embeddings"], labels), "compare": True}
-        runs = [
-            o2utui.train(*case(data, name, noise, seed)[:2], seed=seed, **options).summary[
-                "comparison"
-            ]
-            for seed in range(seeds)
-        ]
-        row(
-            f"{name} {noise}",
-            *(f"{100 * np.mean([r[k] for r in runs]):.1f}" for k in ("plain", "robust")),
-        )
+    def drowned(self):
+        """Right labels, and Gaussian noise of this many times the embeddings' own spread."""
+        split = samples.some_of(samples.dataset(self.data, "cifar10"), 4000).train
+        vectors = samples.embeddings(split).astype(np.float32)
+        noise = np.random.default_rng(0).normal(0, vectors.var(0).mean() ** 0.5, vectors.shape)
+        row("noise", "flagged", "evidence")
+        for strength in (0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 32, 100):
+            ranking = o2utui.scan(vectors + strength * noise, split.labels).ranking
+            row(strength, f"{ranking.flagged.mean():.1%}", ranking.evidence)
 
+    def held_out(self):
+        """A twentieth of the test labels spoiled."""
+        row("training labels", "wrong", "flags", "F1", "at k", "flags with none wrong")
+        for case in [("cifar10", "clean"), ("cifar10", "rand1"), LABELS[2], LABELS[6], LABELS[7]]:
+            dataset = samples.dataset(self.data, *case)
+            test = dataset.test
+            spoiled = inject_noise(test.labels, dataset.classes, "sym:0.05", 0)
+            noisy = replace(dataset, test=replace(test, labels=spoiled, truth=test.labels))
+            flags, *rates = ours(self.run("scan", noisy).held_out["test"])
+            false = self.run("scan", dataset).held_out["test"].flagged.sum()
+            wrong = (spoiled != test.labels).sum()
+            cells = (f"{rate:.1f}" for rate in rates)
+            row(" ".join(case), wrong, flags, *cells, f"{false} of {len(spoiled):,}")
 
-def row(*cells):
-    print(f"| {' | '.join(cells)} |", flush=True)
+    def ablation(self):
+        cases = self.chosen([LABELS[at] for at in (0, 2, 3, 6, 8)])
+        row("F1", *(" ".join(case) for case in cases))
+        datasets = [replace(samples.dataset(self.data, *case), test=None) for case in cases]
+        for title, changes in ABLATIONS.items():
+            if "model.depths" in changes:  # as embeddings, which saves a second pass
+                tokens = (
+                    replace(d.train, images=None, embeddings=samples.embeddings(d.train))
+                    for d in datasets
+                )
+                found = [
+                    self.run("scan", replace(d, train=t))
+                    for d, t in zip(datasets, tokens, strict=True)
+                ]
+            else:
+                found = [self.run("scan", dataset, **changes) for dataset in datasets]
+            row(title, *(f"{ours(result.ranking)[1]:.1f}" for result in found))
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (cleanlab, small, ablation, training)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("jobs", nargs="*")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--preset", default="quick")
+    parser.add_argument("--only")
+    parser.add_argument("--set", action="append", default=[])
+    parser.add_argument("--no-peer", action="store_true")
     options = parser.parse_args()
-    for job in options.jobs or jobs:
-        jobs[job](options.data, options.seeds)
+    take_over()
+    every = ("labels", "injected", "small", "related", "drowned", "held_out", "ablation")
+    for job in options.jobs or every:
+        getattr(Bench(options), job)()

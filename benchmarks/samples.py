@@ -54,13 +54,13 @@ def run(command, data, **options):
     return execute(RunSpec.new(command, None, **{"preset": "quick"} | options), None, dataset=data)
 
 
-def embeddings(split, own_output=True):
-    """The default backbone's class token, or with it the earlier depths; through o2u's cache."""
+def embeddings(split):
+    """The default backbone's class token, through o2u's cache."""
     with use_hardware() as hardware:
         embedder = Embedder(sized_for(Model(), split), hardware)
         digests = split_digests(split, range(len(split.ids)))
         vectors, _ = embedder(split.images, digests, lambda *_: None)
-    return vectors[:, : embedder.parts[0][0]] if own_output else vectors
+    return vectors[:, : embedder.parts[0][0]]
 
 
 def cifar10_pixels(data, count, column="clean"):

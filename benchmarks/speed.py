@@ -83,14 +83,16 @@ class Bench:
 
     def cifar(self):
         count = self.options.count or 10_000
-        noisy, clean = (samples.cifar10(self.data, column).train for column in ("rand1", "clean"))
+        noisy, clean = (
+            samples.dataset(self.data, "cifar10", column).train for column in ("rand1", "clean")
+        )
         paths = [self.data / "cifar10" / name for name in clean.ids[:count]]
         table = self.table("cifar", paths, noisy.labels[:count], clean.labels[:count])
         self.whole_job(f"{count:,} CIFAR-10N images, rand1", table)
 
     def embeddings(self):
         for name in ("cifar10", "cifar100"):
-            with np.load(samples.embedded(self.data, name, self.options.weights)) as file:
+            with np.load(samples.embedded(self.data, name)) as file:
                 classes, truth = np.unique(file["labels"], return_inverse=True)
                 vectors, truth = blended(file["embeddings"], truth, 50_000)
             path, labels = self.scratch / f"{name}.npz", inject_noise(truth, classes, "sym:0.2", 1)

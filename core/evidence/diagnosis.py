@@ -22,7 +22,8 @@ class Fitted:
     """Every fitted constant. benchmarks/constants.py chooses them on the benchmark samples, and
     reports each sample with constants that were chosen without it."""
 
-    excess_from: float = 1.8
+    explained_from: float = 0.17
+    excess_from: float = 3
     hidden_from: float = 2.5
     sharp_link: tuple[float, ...] = (3, 1, 0.5, 2.4, 0.5)
     cooling: float = 15
@@ -58,20 +59,25 @@ def diagnose(candidates: Candidates, posterior: np.ndarray, link: np.ndarray) ->
     if by_luck or doubt > _BLIND_FROM * chance:
         return Diagnosis(noisy=0, hidden=0, temperature=1, blind=True)
 
-    # A classifier's own mistakes go with how crowded its boundaries are. Any more are the labels'.
     crowding, disagreement = candidates.doubt(_PLAIN_LINK) + floor, disagrees.mean() + floor
-    explained = (1 - posterior[:, 0].mean() + floor) / disagreement
-    excess = _ramp(explained**0.2 * disagreement / crowding, FITTED.excess_from, 1.25)
+    explained = (1 - posterior[:, 0].mean()) / disagreement
+    # Either sign is enough: the fit puts many disagreements down to the labels, or there are far
+    # more of them than a classifier with such empty boundaries would cause.
+    noisy = max(
+        _ramp(explained, FITTED.explained_from),
+        _ramp(chance * disagreement / crowding, FITTED.excess_from, span=1.25),
+    )
     margin = np.diff(np.sort(scores, 1)[:, -2:])[:, 0]
     easy = margin >= np.median(margin)
     # Labels drawn at random are as common on easy images as on hard ones. People's are not.
     slope = min((candidates.far.sum() + 15) / (2 * candidates.far[easy].sum() + 10), 2)
-    hidden = excess * _ramp(slope * doubt / crowding, FITTED.hidden_from, 1.6)
-    noisy = max(excess, _ramp(explained, 0.25, 1.6))
+    hidden = noisy * _ramp(slope * doubt / crowding, FITTED.hidden_from)
+    # Where nearly every disagreement is a wrong label, the fit has too few others to go by.
+    hidden = max(hidden, _ramp(explained, 0.75))
     return Diagnosis(noisy, hidden, 1 + FITTED.cooling * hidden * doubt / chance, blind=False)
 
 
-def _ramp(value: float, start: float, span: float) -> float:
+def _ramp(value: float, start: float, span: float = 1.6) -> float:
     """0 up to `start`, and 1 from `span` times that."""
     return float(np.interp(value, (start, span * start), (0, 1)))
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import gammaln
 
-from o2utui.core.evidence.signals import Candidates
+from o2utui.core.evidence.signals import LARGEST_LINK, Candidates
 
 _ITERATIONS = 3
 _FITTED_ON = 8000  # samples: there are only a few weights
@@ -105,13 +105,13 @@ class NoiseModel:
             return cost * rate - np.log(likelihood).mean(dtype=float), gradient
 
         # No weight is negative: a higher score never makes a class less likely.
-        bounds = [(0, 20) if free else (weight, weight) for weight in link] + [(-2, 2)]
+        limits = [(0, most) for most in LARGEST_LINK] if free else zip(link, link, strict=True)
         best = minimize(
             loss_and_gradient,
             np.append(link, 0),
             jac=True,
             method="L-BFGS-B",
-            bounds=bounds,
+            bounds=[*limits, (-2, 2)],
             options={"maxiter": 15, "ftol": 1e-5},
         ).x
         return best[:-1], float(np.exp(best[-1]))

@@ -14,6 +14,7 @@ from o2utui.core.evidence.ridge import Scores
 
 CANDIDATES = 8
 SIGNALS = 5
+LARGEST_LINK = (20, 20, 20, 20, 3)  # the last is the whole of each label's share, as a prior
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ class Finding(NamedTuple):
     other_id: str  # empty for an outlier
     score: float  # 0 to 1, higher is surer
     split: str = "train"
-    other_split: str = ""  # empty for an outlier, and before run format 3
+    other_split: str = ""  # empty for an outlier, and before run format 2
 
 
 def entries_named(findings: Iterable[Finding], ids: list[str]) -> dict[str, list[int]]:

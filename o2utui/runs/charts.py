@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from o2utui.core.events import SETS, Epoch
-from o2utui.runs.state import RunState
+from o2utui.runs.state import RunState, fold_of
 
 METRICS = {"precision": "precision at k", "accuracy": "test accuracy"}
 SOUND_GROUPS = ("clean", "the rest", "all images")
@@ -63,8 +63,9 @@ def ticks(low: float, high: float, step: float) -> list[float]:
 
 def _history(state: RunState, values: Callable[[Epoch], Mapping[str, Any]]) -> History:
     first, rates, points, phases = state.first_epochs, state.rates, defaultdict(list), set()
+    fold = state.fold
     for (phase, number), epoch in state.epochs.items():
-        for name, value in values(epoch).items():
+        for name, value in values(epoch).items() if fold_of(phase) == fold else ():
             points[name].append((first.get(phase, 0) + number + 1, value))
             phases.add(phase)
     start = min((first[p] + 1 for p in phases & first.keys()), default=1)

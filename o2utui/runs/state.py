@@ -65,6 +65,8 @@ class RunState:
                 self.plan = event
             case "epoch":
                 self.epochs[event["phase"], event["epoch"]] = event
+                if fold_of(event["phase"]):  # the heads' accuracy is not this network's
+                    self.metrics.pop("accuracy", None)
                 for key in "precision", "accuracy":
                     if key in event:
                         self.metrics[key] = event[key]
@@ -103,10 +105,22 @@ class RunState:
         return self.plan["phases"] if self.plan else []
 
     @property
+    def fold(self) -> str:
+        """The fold of adapting that is under way, or that trained last; else empty."""
+        latest = self.phase or "", next(reversed(self.epochs), ("", 0))[0]
+        return next((fold_of(each) for each in latest if fold_of(each) and each in self.phases), "")
+
+    @property
+    def outline(self) -> dict[str, str]:
+        """The phases by the name to show. A fold that is not under way is one, its last."""
+        now = fold_of(self.phase or "")
+        return {each if fold_of(each) in ("", now) else fold_of(each): each for each in self.phases}
+
+    @property
     def rates(self) -> dict[str, list[float]]:
-        """The training phases in order, with each epoch's learning rate."""
-        planned = self.plan["rates"] if self.plan else {}
-        return {phase: planned[phase] for phase in self.phases if planned.get(phase)}
+        """Each epoch's learning rate, for the phases that charts show: a fold's, or the rest."""
+        planned, fold = self.plan["rates"] if self.plan else {}, self.fold
+        return {p: planned[p] for p in self.phases if planned.get(p) and fold_of(p) == fold}
 
     @property
     def first_epochs(self) -> dict[str, int]:
@@ -121,6 +135,11 @@ class RunState:
     @property
     def notes(self) -> list[str]:
         return list(dict.fromkeys([*(self.data["notes"] if self.data else []), *self.remarks]))
+
+
+def fold_of(phase: str) -> str:
+    """The start of a name such as `fold 2 cycles`; empty for a phase that is in no fold."""
+    return phase.rpartition(" ")[0] if phase.startswith("fold ") else ""
 
 
 class EventTail:

@@ -5,30 +5,7 @@ import pytest
 import torch
 
 import o2utui
-from o2utui.core.evidence.ridge import KernelRidge
-from o2utui.core.ranking import Beliefs
-
-
-def test_an_images_own_label_and_its_copies_never_reach_its_scores(blobs):
-    embeddings, labels = blobs((40, 40, 40), spread=2)
-    embeddings[1] = embeddings[0]
-    teachers = torch.arange(120).masked_fill(torch.arange(120) == 1, 0)
-
-    def margins(labels):
-        generator = torch.Generator().manual_seed(0)
-        ridge = KernelRidge(
-            torch.tensor(embeddings),
-            teachers=teachers,
-            classes=3,
-            landmarks=120,
-            generator=generator,
-        )
-        ((_, fine, _),) = ridge.held_out(Beliefs(torch.tensor(labels)[:, None], torch.ones(120, 1)))
-        return fine[:, 0] - fine[:, 1]
-
-    change = (margins(labels) - margins(np.where(np.arange(120) < 2, 1, labels))).abs()
-    # Only the classes' overall scale moves; neighbours, who do see the label, move far more.
-    assert change[:2].max() < 0.03 < change[2:].max() / 2
+from o2utui.core.evidence.depths import weigh_depths
 
 
 @pytest.mark.parametrize("noise", ["sym:0.2", "sym:0.6", "pair:0.3"])
@@ -86,3 +63,65 @@ def test_removal_that_empties_a_class_is_pointed_out(blobs):
     result = o2utui.scan(embeddings, labels, method="o2u", remove=0.05)
     assert result.summary["flagged"] == 10
     assert "Every image is flagged in: 2." in result.summary["notes"]
+
+
+def spoiled(truth, every=10):
+    return np.where(np.arange(len(truth)) % every == 0, (truth + 1) % (truth.max() + 1), truth)
+
+
+@pytest.mark.parametrize("method", ["auto", "o2u"])
+def test_flags_and_ranks_agree_with_the_probability(blobs, method):
+    ranking = o2utui.scan(*blobs([300] * 4, spread=2), noise="sym:0.2", method=method).ranking
+    assert (ranking.flagged == (ranking.wrong_probability > 0.5)).all()
+    assert (np.diff(ranking.wrong_probability[ranking.order]) <= 1e-9).all()
+
+
+def test_the_probability_is_calibrated(blobs):
+    ranking = o2utui.scan(*blobs([1000] * 8, spread=1.7), noise="sym:0.2").ranking
+    stated, wrong = ranking.wrong_probability, ranking.given != ranking.truth
+    for low, high in (0, 0.1), (0.1, 0.5), (0.5, 0.9), (0.9, 1):
+        some = (stated >= low) & (stated <= high)
+        assert some.sum() > 100 and abs(stated[some].mean() - wrong[some].mean()) < 0.08
+
+
+@pytest.mark.parametrize(
+    ("spread", "evidence", "most"), [(1, "good", 0), (3, "weak", 0.05), (30, "blind", 0)]
+)
+def test_the_classifiers_own_doubt_is_not_taken_for_noise(blobs, spread, evidence, most):
+    result = o2utui.scan(*blobs([300] * 5, spread=spread))
+    assert result.summary["evidence"] == evidence and result.ranking.flagged.mean() <= most
+
+
+def test_clusters_that_are_not_the_classes_are_blind_and_train_on_the_labels(blobs):
+    embeddings, truth = blobs([300] * 4)
+    result = o2utui.scan(embeddings, np.random.default_rng(0).permutation(truth))
+    assert result.summary["evidence"] == "blind" and result.summary["flagged"] == 0
+    assert result.ranking.wrong_probability.max() < 0.5
+
+
+def test_a_class_whose_labels_are_all_suspect_is_reported_and_not_flagged(blobs):
+    embeddings, truth = blobs([300] * 3)
+    given = np.where(np.arange(900) % 75 == 1, 3, spoiled(truth))
+    result = o2utui.scan(embeddings, given)
+    assert result.summary["unrecognised_classes"] == ["3"]
+    ranking = result.ranking
+    assert not ranking.flagged[given == 3].any() and ranking.flagged[::10].all()
+    assert set(ranking.order[90:102]) == set(np.flatnonzero(given == 3))
+
+
+def test_held_out_labels_are_ranked_and_leaks_do_not_count(blobs):
+    (embeddings, truth), (fresh, fresh_truth) = blobs(), blobs((50, 50, 50), seed=1)
+    test = np.r_[fresh, embeddings[::9]], np.r_[spoiled(fresh_truth), truth[::9]]
+    result = o2utui.train(embeddings, truth, test=test)
+    assert set(np.flatnonzero(result.held_out["test"].flagged)) == set(range(0, 150, 10))
+    assert result.summary["held_out"]["test"] == {"samples": 200, "flagged": 15, "leaked": 50}
+    assert result.summary["test_accuracy"] == pytest.approx(135 / 150)
+    assert result.summary["test_accuracy_with_leaks"] == pytest.approx(185 / 200)
+
+
+def test_the_depth_that_sees_the_classes_weighs_most(blobs):
+    useful, labels = blobs([100] * 4, spread=1.5)
+    useless = np.random.default_rng(1).normal(size=useful.shape)
+    parts = [torch.tensor((x - x.mean(0)) / x.std() / 7).float() for x in (useful, useless)]
+    assert weigh_depths(parts, (1, 0.25), labels)[0] > 0.9
+    assert weigh_depths(parts, (0.25, 1), labels)[0] > 0.8

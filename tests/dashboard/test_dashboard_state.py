@@ -5,7 +5,8 @@ import time
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from o2utui.runs.state import EventTail, glance, read_state, status_json
+from o2utui.runs import charts
+from o2utui.runs.state import EventTail, RunState, glance, read_state, status_json
 
 START = {"type": "start", "device": "cpu"}
 
@@ -112,3 +113,17 @@ def test_a_glance_reads_only_the_end_of_a_long_log(run, story, append):
         "error": None,
         "flagged": 3,
     }
+
+
+def test_charts_and_phases_follow_the_fold_under_way():
+    rates = {"cycles": [0.1], "fold 1 cycles": [0.2], "fold 1 dst": [0.3], "fold 2 cycles": [0.4]}
+    state = RunState()
+    state.apply({"type": "plan", "phases": [*rates, "evidence"], "rates": rates}, 0)
+    state.apply({"type": "epoch", "phase": "cycles", "epoch": 0, "loss": 1.0}, 0)
+    assert list(state.outline) == ["cycles", "fold 1", "fold 2", "evidence"]
+    assert list(state.rates) == ["cycles"]
+    state.apply({"type": "epoch", "phase": "fold 1 cycles", "epoch": 0, "loss": 2.0}, 0)
+    state.apply({"type": "step", "phase": "fold 1 dst"}, 0)
+    assert list(state.outline) == ["cycles", "fold 1 cycles", "fold 1 dst", "fold 2", "evidence"]
+    assert list(state.rates) == ["fold 1 cycles", "fold 1 dst"]
+    assert charts.losses(state)[0].points["all images"].tolist() == [[1, 2]]

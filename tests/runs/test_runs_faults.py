@@ -245,7 +245,7 @@ def test_settings_that_are_gone_are_migrated(format_1, monkeypatch):
     assert {s.schedule for s in (settings.train, settings.dst, settings.o2u.pretrain)} == {"cosine"}
     assert resumed(run)[0].summary["samples"] == 90
     written = json.loads(path.read_text())
-    assert written["format"] == 3 and "settle" not in written["settings"]["dst"]
+    assert written["format"] == 2 and "settle" not in written["settings"]["dst"]
 
 
 def test_a_newer_run_is_refused(format_1, o2u):

@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 import sqlite3
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from o2utui.core.errors import UserError
 from o2utui.core.inputs.cache import cache_folder
 from o2utui.core.inputs.inference import Inference
 from o2utui.core.models import backbones
+from o2utui.core.settings import Model
 
 MISFILED = {"red/0.png", "green/0.png", "blue/0.png"}
 SHORT_CNN = {"preset": "cnn", "settings": {"scale": 0.2, "model.image_size": 16, "model.margin": 2}}
@@ -75,7 +77,6 @@ def test_a_messy_table_ranks_as_the_clean_one(pictures, tiny_backbone):
 
 def test_the_fast_encoder_computes_what_timm_does(pictures):
     from o2utui.core.engine.hardware import Hardware
-    from o2utui.core.settings import Model
     from o2utui.data import read_dataset
     from o2utui.data.origin import Source
 
@@ -156,3 +157,19 @@ def test_real_crowd_labels_with_the_default_backbone(real_data, tmp_path):
     assert result.summary["precision_at_k"] > 0.85
     assert result.summary["f1"] > 0.75
     assert result.summary["test_accuracy"] > 0.9
+
+
+@pytest.mark.parametrize("name", ["test_vit3", "test_resnet", "test_convnext", "test_mambaout"])
+def test_earlier_depths_follow_the_backbones_own_output(name):
+    model = Model(backbone=name, pretrained=False, image_size=64)
+    tapped, plain = (
+        backbones.create_backbone(replace(model, depths=d)).eval() for d in (True, False)
+    )
+    plain.load_state_dict(tapped.state_dict())
+    images = torch.randn(3, 3, 64, 64)
+    outputs, (own, *earlier) = tapped(images), tapped.parts
+    assert torch.equal(outputs[:, : own[0]], plain(images))
+    channels = {stage["num_chs"] for stage in plain.feature_info}
+    assert len(earlier) >= 3 and all(
+        width in channels and 0 < depth < 1 for width, depth in earlier
+    )

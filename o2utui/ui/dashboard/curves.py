@@ -20,7 +20,7 @@ class Schedule(Chart):
         return bool(self.state.rates)
 
     def stamp(self) -> Hashable:
-        return self.state.seen["plan"], int(self._epochs_done())
+        return self.state.seen["plan"], self.state.fold, int(self._epochs_done())
 
     def _epochs_done(self) -> float:
         return sum(self.feed.phase_done(p) * len(rates) for p, rates in self.state.rates.items())

@@ -57,7 +57,7 @@ class PhaseStrip(HeaderLine):
     def render(self) -> Text:
         if not self.state.phases:
             return Text("reading the data" if self.state.active else "", MUTED)
-        parts = [phase_mark(self, phase) for phase in self.state.phases]
+        parts = [phase_mark(self, *each) for each in self.state.outline.items()]
         roomy = sum(len(part) + 3 for part in parts) <= self.size.width
         return Text(" › " if roomy else " ", FAINT).join(parts)
 
@@ -87,9 +87,9 @@ class Vitals(HeaderLine):
         return Text(" · ", MUTED).join(parts)
 
 
-def phase_mark(panel: Panel, phase: str) -> Text:
+def phase_mark(panel: Panel, name: str, phase: str) -> Text:
     if phase == panel.state.phase and panel.state.status != "done":
-        return Text.assemble((f"● {phase}", f"bold {BLUE}"))
+        return Text.assemble((f"● {name}", f"bold {BLUE}"))
     if panel.feed.phase_done(phase):
-        return Text.assemble(("✓ ", GREEN), (phase, MUTED))
-    return Text.assemble((f"○ {phase}", FAINT))
+        return Text.assemble(("✓ ", GREEN), (name, MUTED))
+    return Text.assemble((f"○ {name}", FAINT))

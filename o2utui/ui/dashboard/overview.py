@@ -10,7 +10,7 @@ from textual.containers import Horizontal
 from textual.widgets import Digits, Static
 
 from o2utui.runs.advice import advice
-from o2utui.runs.state import log_tail
+from o2utui.runs.state import fold_of, log_tail
 from o2utui.text import duration, printable
 from o2utui.ui.dashboard.bars import Bar
 from o2utui.ui.dashboard.header import phase_mark
@@ -23,15 +23,22 @@ _PURPOSES = {
     "embed": "Turn each image into a vector, once",
     "decode": "Decode each image, once",
     "checks": "Look for duplicates, leaks and outliers",
+    "groups": "Find frames and variants of one picture",
     "pretrain": "Fit the labels as given",
     "cycles": "Cycle the rate: wrong labels stay costly",
     "warm-up": "Start two networks apart",
     "dst": "Let each sort the images for the other",
+    "judge": "Score the images that it has not seen",
     "evidence": "Judge each label with it held out",
     "retrain": "Train afresh without the flagged images",
     "train": "Train the classifier",
 }
+_FOLD_PURPOSE = "Train the backbone on the other folds"
 _GRADIENT = ("#5fd7d7", "#5fd7ff", "#5fafff", "#87afff", "#8787ff", "#af87ff", "#d787ff")
+
+
+def _purpose(phase: str) -> str:
+    return _PURPOSES.get(phase.rpartition(" ")[2], "")
 
 
 class Waiting(Panel):
@@ -56,7 +63,7 @@ class Waiting(Panel):
         step, phase = self.state.step, self.state.phase or ""
         done = step["done"] if step else 0
         self.query_one(Digits).update(percent(done))
-        purpose = _PURPOSES.get(phase, phase) if step else "Read the data and load the model"
+        purpose = (_purpose(phase) or phase) if step else "Read the data and load the model"
         if self.state.active:
             advice = "You can leave with q: the run goes on without this screen."
         else:
@@ -91,7 +98,7 @@ class Phases(Panel):
         return self.state.seen["plan"], self.state.phase, round(self.state.seconds)
 
     def get_content_height(self, *_: object) -> int:
-        return len(self.state.phases)
+        return len(self.state.outline)
 
     def render(self) -> Table:
         table = Table.grid(padding=(0, 2), expand=True)
@@ -100,14 +107,17 @@ class Phases(Panel):
         table.add_column(no_wrap=True, width=max(map(len, _PURPOSES.values())) if roomy else 1)
         table.add_column(ratio=1)
         table.add_column(justify="right", style=MUTED, width=7)
-        for phase in self.state.phases:
+        for name, phase in self.state.outline.items():
             now, done = phase == self.state.phase, self.feed.phase_done(phase)
-            seconds = self.state.phase_seconds.get(phase)
+            spent_in = self.state.phase_seconds.items()
+            seconds = sum(s for each, s in spent_in if name in (each, fold_of(each))) or None
             shade = "" if now else MUTED if done else FAINT
-            purpose = Text(_PURPOSES.get(phase, "") if roomy else "", shade)
+            purpose = Text(
+                (_purpose(phase) if name == phase else _FOLD_PURPOSE) if roomy else "", shade
+            )
             bar = Bar(done, BLUE if now else FAINT, "─")
             spent = "" if seconds is None else duration(seconds)
-            table.add_row(phase_mark(self, phase), purpose, bar, spent)
+            table.add_row(phase_mark(self, name, phase), purpose, bar, spent)
         return table
 
 

@@ -1,0 +1,163 @@
+"""The thorough preset: when it is the default, and how it adapts a backbone."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+import o2utui
+from o2utui import worker
+from o2utui.core.errors import Stopped
+from o2utui.core.judging import adapting
+from o2utui.core.methods import auto
+from o2utui.core.models import backbones
+from o2utui.runs import launch
+from o2utui.runs.folder import RunFolder
+from o2utui.runs.presets import resolve
+from o2utui.runs.spec import RunSpec
+
+SMALL, BASE = (f"vit_{size}_patch14_dinov2.lvd142m" for size in ("small", "base"))
+
+
+@pytest.fixture(scope="module")
+def task(tmp_path_factory):
+    """Faint colours in noise, and a backbone that is blind to colour until it is trained."""
+    folder, random = tmp_path_factory.mktemp("task"), np.random.default_rng(0)
+    truth = np.arange(300) % 3
+    images = (
+        random.integers(0, 170, (300, 36, 36, 3)) + 80 * np.eye(3, dtype=int)[truth, None, None]
+    )
+    given = np.where(np.arange(240) % 10 == 0, (truth[:240] + 1) % 3, truth[:240])
+    np.savez(
+        folder / "data.npz",
+        x_train=images[:240].astype(np.uint8),
+        y_train=given,
+        truth=truth[:240],
+        pair=np.arange(240) // 2,
+        x_test=images[240:].astype(np.uint8),
+        y_test=truth[240:],
+    )
+    torch.manual_seed(0)
+    weights = timm.create_model("test_vit").state_dict()
+    save_file(weights, folder / "seeing.safetensors")
+    weights["patch_embed.proj.weight"][:] = weights["patch_embed.proj.weight"].mean(1, keepdim=True)
+    save_file(weights, folder / "blind.safetensors")
+
+    def options(kind="blind", **settings):
+        return {
+            "data": folder / "data.npz",
+            "preset": "thorough",
+            "backbone": "test_vit",
+            "image_size": 32,
+            "weights": folder / f"{kind}.safetensors",
+            "truth_column": "truth",
+            "group_column": "pair",
+            "settings": {"adapt.rate": 2e-3, "checks": False} | settings,
+        }
+
+    return options
+
+
+def test_no_image_is_judged_by_a_network_that_saw_its_group(task, monkeypatch, tmp_path):
+    taught, judged, adapt, logits = [], [], auto.adapt, adapting._logits
+
+    def spy_on_training(trainer):
+        taught.append(set((trainer.data.rows // 2).tolist()))
+        return adapt(trainer)
+
+    def spy_on_judging(case, stages, model, name, rows):
+        judged.extend([rows] * (name == "train"))
+        return logits(case, stages, model, name, rows)
+
+    monkeypatch.setattr(auto, "adapt", spy_on_training)
+    monkeypatch.setattr(adapting, "_logits", spy_on_judging)
+    events = []
+    result = o2utui.train(**task(), out=tmp_path / "run", on_event=events.append)
+    assert sorted(np.concatenate(judged)) == list(range(240)) and len(taught) == 3
+    for groups, rows in zip(taught, judged, strict=True):
+        assert groups == set(range(120)) - set(rows // 2)
+
+    summary = result.summary
+    assert summary["adapted"] and summary["f1"] > 0.9 and summary["test_accuracy"] > 0.95
+    assert {e["phase"] for e in events if e["type"] == "division"} >= {"fold 1 dst", "fold 3 dst"}
+    predictions, _ = o2utui.predict(tmp_path / "run", [task()["data"]])
+    assert [p.label for p in predictions[:240]] == [str(n % 3) for n in range(240)]
+    assert not o2utui.load_model(tmp_path / "run").card["embedding_width"]
+    worker.rerank(RunFolder(tmp_path / "run"))
+    assert (RunFolder(tmp_path / "run").read_ranking().flagged == result.ranking.flagged).all()
+
+
+def test_a_lost_trial_leaves_the_frozen_result(task):
+    result = o2utui.train(**task("seeing"))
+    frozen = o2utui.train(**task("seeing", **{"adapt.enabled": False}))
+    assert not result.summary["adapted"] and "Not adapted: in a trial" in str(
+        result.summary["notes"]
+    )
+    assert (result.ranking.score == frozen.ranking.score).all() and result.model.card[
+        "embedding_width"
+    ]
+
+
+def test_so_does_a_failure(task, monkeypatch):
+    def fail(_):
+        raise torch.OutOfMemoryError("out of memory")
+
+    monkeypatch.setattr(auto, "adapt", fail)
+    summary = o2utui.train(**task("seeing")).summary
+    assert summary["f1"] > 0.9 and "Not adapted, since it failed: out of memory" in summary["notes"]
+
+
+def test_adapting_is_bounded_and_resumes(task, tmp_path, monkeypatch):
+    sizes, adapt, options = [], auto.adapt, task(**{"adapt.samples": 150})
+    monkeypatch.setattr(
+        auto, "adapt", lambda trainer: sizes.append(len(trainer.data)) or adapt(trainer)
+    )
+    whole = o2utui.scan(**options)
+    assert sum(sizes) == 2 * 150
+
+    def stop(event):
+        if event["type"] == "epoch" and event["phase"] == "fold 2 cycles":
+            launch.request_stop(run)
+
+    run = RunFolder(tmp_path / "run")
+    with pytest.raises(Stopped):
+        o2utui.scan(**options, out=run.path, on_event=stop)
+    assert (worker.execute(RunSpec.of(run), run).ranking.score == whole.ranking.score).all()
+
+
+def test_a_backbone_or_weights_of_the_users_serve_for_everything(tiny_backbone):
+    assert resolve("thorough").model == replace(
+        resolve().model, backbone=BASE, smaller_backbone=SMALL
+    )
+    for key in "backbone", "weights":
+        changes = {f"model.{key}": tiny_backbone[key]}
+        assert resolve("thorough", changes).model == resolve("quick", changes).model
+
+
+@pytest.mark.parametrize(
+    ("cuda", "preset", "online", "backbone", "adapts"),
+    [
+        (True, None, True, BASE, True),
+        (True, None, False, SMALL, True),
+        (True, "quick", True, SMALL, False),
+        (False, None, True, SMALL, False),
+        (False, "thorough", True, BASE, True),
+    ],
+)
+def test_the_default_follows_the_machine(
+    pictures, tmp_path, monkeypatch, cuda, preset, online, backbone, adapts
+):
+    monkeypatch.setattr(backbones, "is_obtainable", lambda _: online)
+    run = RunSpec.new("scan", pictures, preset=preset).create_run(tmp_path / "run")
+    runtime = SimpleNamespace(
+        hardware=SimpleNamespace(is_cuda=cuda, gather=lambda part: [part]),
+        checkpoints=SimpleNamespace(load=lambda _: None),
+        note=print,
+    )
+    dataset = SimpleNamespace(train=SimpleNamespace(images=True))
+    settings = worker._final_settings(RunSpec.of(run), dataset, runtime)
+    assert (settings.model.backbone, settings.adapt.enabled) == (backbone, adapts)
