@@ -92,6 +92,11 @@ class Labels:
     def take(self, rows: np.ndarray) -> "Labels":
         return Labels(self.given[rows], self.trusted[rows], self.excluded[rows])
 
+    def without(self, hidden: np.ndarray) -> "Labels":
+        """As if the `hidden` images had neither label nor verdict."""
+        given, trusted = (np.where(hidden, UNLABELLED, each) for each in (self.given, self.trusted))
+        return Labels(given, trusted, self.excluded)
+
     @property
     def voting(self) -> np.ndarray:
         """The given labels that count as evidence."""

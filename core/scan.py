@@ -47,7 +47,7 @@ def scan(case: Case, phases: dict[str, Phase], timetable: Timetable) -> Scan:
     sources, adapted = _frozen_features(case), None
     if settings.adapt.enabled and not (adapted := _try_adapting(case, sources[0], phases)):
         trainer.phases = timetable(0)
-    if learnt := adapted.logits if adapted else _learnt_features(case, trainer, outcome):
+    if learnt := adapted.features if adapted else _learnt_features(case, trainer, outcome):
         case.runtime.checkpoints.save("features", learnt["train"])
         sources.append(Features.of(learnt))
 
@@ -148,14 +148,23 @@ def _rank(
 
 
 def _rank_held_out(case: Case, name: str, evidence: Judgement, train: Ranking) -> Ranking:
-    """A class that training could not judge cannot be judged here either."""
+    """Only a class that training could not judge is spared: one may be wrong throughout."""
     labels, beliefs = case.labels[name], evidence.beliefs
     known = judgeable(case.labels["train"], np.arange(len(train.ids)))
     known = np.setdiff1d(train.given[known], train.unrecognised)
     may_flag = np.isin(labels.given, known) & (train.evidence != "blind")
     nothing = np.full(len(may_flag), np.nan, np.float32), np.full(len(may_flag), -1, np.int8)
     scores = Scores(beliefs.log_odds, *nothing, may_flag, is_log_odds=True)
-    return rank(case.inputs.splits[name], train.classes, labels, scores, beliefs, evidence, None)
+    return rank(
+        case.inputs.splits[name],
+        train.classes,
+        labels,
+        scores,
+        beliefs,
+        evidence,
+        None,
+        spare_classes=False,
+    )
 
 
 def _own_beliefs(case: Case, trainer: Trainer, networks: list[Learner]) -> Beliefs:

@@ -49,6 +49,7 @@ class Model:
 class Optimiser:
     name: Literal["sgd", "adam", "adamw"] = "adamw"
     weight_decay: Weight = 0.5
+    head_factor: Positive = 1.0  # on pixels, the last layer learns this many times faster
     min_steps: Count = 50  # in an epoch: batches shrink, down to 16, for a small dataset
 
 
@@ -119,9 +120,10 @@ class Adapt:
     samples: Annotated[int, Ge(100)] = 30_000  # at most this many images train, over all folds
     image_size: Count = 196
     small_image_size: Count = 112  # for images of up to one and a half times this
-    rate: Positive = 8e-5
+    rate: Positive = 4e-5
     batch: BatchSize = 128
-    cycles: Count = 2  # of two epochs each
+    cycles: Count = 2
+    cycle_images: Count = 8000  # a cycle has as many epochs, from 2 to 4, as show this many images
     dst_epochs: Count = 2
 
 

@@ -41,10 +41,7 @@ def evaluate(case: Case, scan: Scan) -> dict[str, Any]:
     def right(networks: list[Learner]) -> np.ndarray:
         return trainer.predictions(networks, case.inputs.samples(name)).cpu().numpy() == labels
 
-    if scan.adapted:
-        robust = scan.adapted.logits[name].chunk(2, 1)[1].argmax(1).numpy() == labels
-    else:
-        robust = right(scan.networks)
+    robust = scan.adapted.predicted[name] == labels if scan.adapted else right(scan.networks)
     results: dict[str, Any] = {}
     if (labels != UNLABELLED).any():
         results["test_accuracy_with_leaks"] = float(robust[labels != UNLABELLED].mean())
@@ -56,6 +53,8 @@ def evaluate(case: Case, scan: Scan) -> dict[str, Any]:
         case.inputs.classes[i]: hits[i] / sizes[i] for i in np.flatnonzero(sizes)
     }
     if case.settings.compare:
+        if scan.adapted:
+            case.runtime.note("The comparison is with a plain head on the frozen backbone.")
         plain = right(train_one(trainer, "plain").networks)
         results["comparison"] = compare(plain[counted], robust[counted])
     return results

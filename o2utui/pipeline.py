@@ -38,7 +38,7 @@ def scan_and_train(
         raise UserError("--compare needs images to compare on: add --test DATA.")
     loading = loading_phase(dataset, settings.model)
     settings = _feasible(settings, loading)
-    timetable = partial(announce, settings, runtime, loading, trains)
+    timetable = partial(announce, settings, runtime, loading, trains, len(dataset.train.ids))
     phases = timetable(settings.adapt.folds * settings.adapt.enabled)
     inputs, labels = _load(dataset, settings, runtime, verdicts)
     runtime.emit(data_event(dataset, labels["train"].given, len(inputs.skipped)))
@@ -77,7 +77,8 @@ def rank_again(
     share: float | None,
 ) -> Ranking:
     loading = loading_phase(dataset, settings.model)
-    announce(replace(settings, method="auto"), runtime, loading, train=False, folds=0)
+    settings = replace(settings, method="auto")
+    announce(settings, runtime, loading, train=False, images=0, folds=0)
     inputs, labels = _load(dataset, settings, runtime, verdicts)
     same_images = np.array_equal(inputs.train.digests, old.digests)
     if not (same_images and np.array_equal(labels["train"].given, old.given)):

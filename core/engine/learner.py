@@ -25,10 +25,15 @@ class Learner:
         options: dict[str, Any] = {"weight_decay": self.settings.weight_decay, "fused": True}
         kind = {"sgd": SGD, "adam": Adam, "adamw": AdamW}[self.settings.name]
         options |= {"momentum": 0.9} if kind is SGD else {"capturable": self.hardware.is_cuda}
-        self.optimiser = kind(self.network.parameters(), **options)
+        groups = [list(self.network.parameters())]
+        if self.settings.head_factor != 1:
+            head = list(self.network.get_classifier().parameters())
+            groups = [[each for each in groups[0] if all(each is not own for own in head)], head]
+        self.optimiser = kind([{"params": group} for group in groups], **options)
 
     def set_rate(self, rate: float) -> None:
-        self.optimiser.param_groups[0]["lr"] = rate
+        for number, group in enumerate(self.optimiser.param_groups):
+            group["lr"] = rate * self.settings.head_factor**number
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """Float32 logits in training mode."""

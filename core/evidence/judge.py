@@ -17,6 +17,7 @@ from o2utui.core.ranking import Beliefs, Sight
 from o2utui.core.settings import Settings
 
 _SETTLED = 0.01  # rounds end once no more than this share of the flags has changed
+_ENOUGH_TO_DIAGNOSE = 200
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Judgement:
     beliefs: Beliefs  # for each image
     sight: Sight
     diagnosis: Diagnosis
+    link: np.ndarray  # as fitted
 
 
 class Claims:
@@ -89,27 +91,38 @@ class Judge:
             targets = Beliefs(found.beliefs.candidates, mixed.astype(np.float32))
         return _cooled(found)
 
-    def other_split(self, directions: Directions, labels: Labels, related: np.ndarray) -> Judgement:
-        """Its labels get a noise model of their own, and teach the classifier nothing."""
-        self.ridge.fit(self._as_given)  # one that has learnt from itself has drifted
+    def other_split(
+        self, directions: Directions, labels: Labels, related: np.ndarray, teacher: Judgement
+    ) -> Judgement:
+        """Its labels get a noise model of their own, and teach the classifier nothing.
+
+        `teacher` is what `own_split` gave. Where it can be trusted the classifier learns from it,
+        so that a wrong training label does not vouch for its copy here.
+        """
+        self.ridge.fit(teacher.beliefs if teacher.sight == "good" else self._as_given)
         scored = self.ridge.predict(directions, related)
-        return _cooled(self._judge(scored, Claims(labels, related), None, own=False))
+        return _cooled(self._judge(scored, Claims(labels, related), None, teacher))
 
     def _judge(
         self,
         scored: Iterable[tuple[Tensor, Scores]],
         claims: Claims,
         diagnosis: Diagnosis | None,
-        own: bool = True,
+        teacher: Judgement | None = None,
     ) -> Judgement:
         everyone = gather(scored, claims.of, claims.given, self.shares)
         labelled, settings = claims.given != UNLABELLED, self.settings.evidence
         judged = everyone if labelled.all() else everyone.take(labelled)
-        model = NoiseModel(judged, settings.transitions, self.settings.seed)
+        shares = self.shares.cpu().numpy() / self.shares.sum().item()
+        model = NoiseModel(judged, shares, settings.transitions, self.settings.seed)
         posterior, link = model.fit()
-        diagnosis = diagnosis or diagnose(judged, posterior, link)
+        diagnosis, fitted = diagnosis or diagnose(judged, posterior, link), link
         sight = diagnosis.sight(judged, link)
-        if not (settings.sharpen and (own or sight == "good")):
+        if teacher and (diagnosis.blind or len(posterior) < _ENOUGH_TO_DIAGNOSE):
+            # Too few labels, or too odd, to show how good the classifier is. Its own split did.
+            sight, diagnosis = teacher.sight, teacher.diagnosis
+            posterior, link = model.fit(teacher.link)
+        if not (settings.sharpen and (not teacher or sight == "good")):
             # A weak classifier has learnt its own split's errors, which another need not share.
             diagnosis = replace(diagnosis, hidden=0, temperature=1)
         if (sharper := diagnosis.sharpened(judged, link)) is not None:
@@ -118,7 +131,7 @@ class Judge:
         beliefs.probabilities[labelled] = posterior
         known = np.flatnonzero(claims.trusted != UNLABELLED)
         beliefs.pin(known, claims.trusted[known])
-        return Judgement(beliefs.take(claims.of), sight, diagnosis)
+        return Judgement(beliefs.take(claims.of), sight, diagnosis, fitted)
 
 
 def _cooled(found: Judgement) -> Judgement:

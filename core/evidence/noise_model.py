@@ -19,7 +19,10 @@ _CONCENTRATIONS = np.array([0.03, 0.1, 0.3, 1, 3, 10, 100])
 
 
 class NoiseModel:
-    def __init__(self, candidates: Candidates, transitions: bool, seed: int) -> None:
+    def __init__(
+        self, candidates: Candidates, shares: np.ndarray, transitions: bool, seed: int
+    ) -> None:
+        """`shares` is how often each class is used as a label."""
         self.candidates, self.transitions = candidates, transitions
         classes, count = candidates.classes, candidates.class_count
         self.given = classes[:, 0]
@@ -27,7 +30,7 @@ class NoiseModel:
         pairs = np.unique(keys := classes * count + classes[:, :1])
         self.true_of, self.given_of = np.divmod(pairs, count)
         self.pair_of = np.searchsorted(pairs, keys).astype(np.int32)
-        self.label_share = np.bincount(self.given, minlength=count) / len(classes)
+        self.label_share = shares
         self.sample = np.random.default_rng(seed).permutation(len(classes))[:_FITTED_ON]
 
     def fit(self, link: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

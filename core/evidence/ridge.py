@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from o2utui.core.ranking import Beliefs
 
@@ -126,7 +127,7 @@ class KernelRidge:
     ) -> Iterator[tuple[Tensor, Scores]]:
         """As `fit` yields, by the last fit, for images that it did not see."""
         for block in _blocks(groups, self._block_size):
-            rows = self._expand(directions(block.flatten()))
+            rows = self._expand(directions, block.flatten())
             yield block.flatten(), self._lifted(*(rows @ w for w, _, _ in self._fits))
 
     def _lifted(self, fine: Tensor, coarse: Tensor) -> Scores:
@@ -142,14 +143,24 @@ class KernelRidge:
             residual /= (1 - self.leverage[block, penalty, None]).clamp(min=0.01)
             return (own - residual).flatten(0, 1)
         # In float64, since I - H is nearly singular where a group stands alone.
-        left = _exact(rotated * self.shrink[:, penalty])
-        right, residual = _exact(rotated * self.weights[block, None]).mT, _exact(residual)
-        identity = torch.eye(min(size, len(self.basis))).to(left)
-        if size <= len(self.basis):
-            residual = torch.linalg.solve(identity - left @ right, residual)
-        else:  # the same by Woodbury's identity: a huge group needs no matrix of its own size
-            residual += left @ torch.linalg.solve(identity - right @ left, right @ residual)
-        return (own - residual.float().to(self.device)).flatten(0, 1)
+        if len(block) > 1 or size <= len(self.basis):
+            hat = (
+                _exact(rotated * self.shrink[:, penalty])
+                @ _exact(rotated * self.weights[block, None]).mT
+            )
+            residual = torch.linalg.solve(torch.eye(size).to(hat) - hat, _exact(residual))
+            return (own - residual.float().to(self.device)).flatten(0, 1)
+        # By Woodbury's identity, a large group needs no matrix of its own size.
+        system = torch.diag(1 / _exact(self.shrink[:, penalty]))
+        moments = system.new_zeros(len(system), self.classes)
+        for some in torch.arange(size).split(self._block_size):
+            rows = _exact(rotated[0, some])
+            weighted = rows.T * _exact(self.weights[block[0, some]])
+            system, moments = (
+                system - weighted @ rows,
+                moments + weighted @ _exact(residual[0, some]),
+            )
+        return fitted[0] - rotated[0] @ torch.linalg.solve(system, moments).float().to(self.device)
 
     def _diagonalise(self, among: Tensor) -> tuple[Tensor, Tensor]:
         """A basis in which the penalty is the identity and the Gram matrix is diagonal."""
@@ -164,15 +175,15 @@ class KernelRidge:
         basis = whiten.T @ rotation
         return spectrum.clamp(min=0).float().to(self.device), basis.float().to(self.device)
 
-    def _expand(self, directions: Tensor) -> Tensor:
-        similarities = kernel(directions @ self.landmarks.T).sub_(self._centre)
-        return torch.nn.functional.pad(similarities, (0, 1), value=1)
+    def _expand(self, directions: Directions, rows: Tensor) -> Tensor:
+        cosines = [directions(some) @ self.landmarks.T for some in rows.split(self._block_size)]
+        return pad(kernel(torch.cat(cosines)).sub_(self._centre), (0, 1), value=1)
 
     def _expanded(self) -> Iterator[tuple[Tensor, Tensor]]:
         """Each block [G, n] with its kernel features [G, n, landmarks + 1]."""
         for number, block in enumerate(self.blocks):
             if (rows := self._kept.get(number)) is None:
-                rows = self._expand(self.directions(block.flatten())).unflatten(0, block.shape)
+                rows = self._expand(self.directions, block.flatten()).unflatten(0, block.shape)
                 if len(self.weights) * rows[0, 0].nbytes <= _KEPT_BYTES:
                     self._kept[number] = rows
             yield block, rows

@@ -5,12 +5,13 @@ The first fold is a trial. If it does no better than the frozen features, nothin
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from o2utui.core.dataset import UNLABELLED, Dataset
+from o2utui.core.dataset import Dataset
 from o2utui.core.engine.schedules import Phase
 from o2utui.core.inputs.embeddings import longest_side
 from o2utui.core.inputs.loading import Inputs, load_inputs
@@ -20,15 +21,18 @@ from o2utui.core.methods import auto
 from o2utui.core.settings import Model
 
 _FEWEST_GROUPS = 100  # with fewer, a trial can show nothing
+_TRIAL = 5000  # images, at most
+_WIDEST = 128  # the logits of more classes are mixed at random into this many features
 
 
 @dataclass(frozen=True)
 class Adapted:
     networks: list[nn.Module]  # one for each fold
     inputs: Inputs  # as they read them
-    # [n, 2 C] after O2U-Net and after DST: a training image's from the fold that left it out, and
-    # a held-out image's the mean of all folds.
-    logits: dict[str, Tensor]
+    # By split, the logits after O2U-Net and after DST, side by side: a training image's from the
+    # fold that left it out, and a held-out image's the mean of all folds.
+    features: dict[str, Tensor]
+    predicted: dict[str, np.ndarray]  # each held-out image's class, by `networks` together
 
 
 class _SideBySide(nn.ModuleList):
@@ -50,35 +54,47 @@ def adapt(case: Case, frozen: Features, phases: dict[str, Phase]) -> Adapted | N
     numbers, group_of = np.unique(groups, return_inverse=True)
     folds = random.permutation(len(numbers))[group_of] % count
     rows = np.sort(random.permutation(labels.trained)[: settings.adapt.samples])
-    settings = auto.adapting_settings(settings, _model(case))
+    settings = auto.adapting_settings(settings, _model(case), len(folds))
     sample = Dataset(
         name="the sample", classes=case.inputs.classes, train=case.inputs.train.split.take(rows)
     )
     pixels = load_inputs(sample, settings.model, case.runtime)
     rows = rows[pixels.train.rows]
 
-    width, networks = 2 * len(case.inputs.classes), []
-    logits = {name: torch.zeros(len(each.given), width) for name, each in case.labels.items()}
+    classes, networks = len(case.inputs.classes), []
+    mix = (
+        torch.eye(classes)
+        if classes <= _WIDEST
+        else torch.randn(classes, _WIDEST, generator=torch.Generator().manual_seed(0))
+    )
+    train = torch.zeros(len(folds), 2, mix.shape[1])
+    held_out = {
+        n: torch.zeros(len(each.given), 2, classes)
+        for n, each in case.labels.items()
+        if n != "train"
+    }
     for fold in range(count):
-        taught = labels.take(rows)
-        taught = replace(
-            taught,
-            given=taught.training,
-            trusted=np.full(len(rows), UNLABELLED),
-            excluded=folds[rows] == fold,
-        )
+        taught = labels.without(folds == fold).take(rows)
         inner = Case(pixels, {"train": taught}, {}, {}, settings, case.runtime)
         stages = auto.adapt(inner.trainer(phases, fold_name(fold)))
         left_out = np.flatnonzero(folds == fold)
         case.runtime.begin(fold_name(fold) + "judge")
         networks.append(stages[-1].cpu())
-        logits["train"][left_out] = _logits(case, stages, settings.model, "train", left_out)
-        if fold == 0 and not _wins_trial(case, frozen, logits["train"], left_out):
-            return None
-        for name in sorted(logits.keys() - {"train"}):
-            everyone = np.arange(len(logits[name]))
-            logits[name] += _logits(case, stages, settings.model, name, everyone) / count
-    return Adapted(networks, pixels, logits)
+        logits = partial(_logits, case, stages, settings.model)
+        if fold == 0:
+            tried = np.sort(random.permutation(np.intersect1d(left_out, labels.trained))[:_TRIAL])
+            if not _wins_trial(
+                case, frozen, folds == 0, logits("train", tried)[:, 1].argmax(1).numpy(), tried
+            ):
+                return None
+        train[left_out] = logits("train", left_out, mix)
+        for name, sums in held_out.items():
+            sums += logits(name, np.arange(len(sums)))
+    features = {"train": train} | {name: sums @ mix / count for name, sums in held_out.items()}
+    predicted = {name: sums[:, 1].argmax(1).numpy() for name, sums in held_out.items()}
+    return Adapted(
+        networks, pixels, {name: each.flatten(1) for name, each in features.items()}, predicted
+    )
 
 
 def _model(case: Case) -> Model:
@@ -91,36 +107,42 @@ def _model(case: Case) -> Model:
 
 
 def _logits(
-    case: Case, stages: list[nn.Module], model: Model, name: str, rows: np.ndarray
+    case: Case,
+    stages: list[nn.Module],
+    model: Model,
+    name: str,
+    rows: np.ndarray,
+    mix: Tensor | None = None,
 ) -> Tensor:
-    """Read from the files, since only the sample that trains is kept decoded."""
+    """[n, stages, C], or times `mix`. From the files: only the sample that trains is decoded."""
     from o2utui.core.inputs.inference import Inference
 
     def work() -> Tensor:
         run, parts, done = Inference(_SideBySide(map(deepcopy, stages)), model, hardware), [], 0
         assert images is not None
         for some, outputs, _ in run(images, rows.tolist()):
-            parts.append(torch.from_numpy(outputs).unflatten(1, (len(stages), -1)))
+            logits = torch.from_numpy(outputs).unflatten(1, (len(stages), -1))
+            logits -= logits.mean(2, keepdim=True)
+            parts.append(logits if mix is None else logits @ mix)
             case.runtime.advance((done := done + len(some)) / len(rows), len(some))
-        logits = torch.cat(parts)
-        return (logits - logits.mean(2, keepdim=True)).flatten(1)
+        return torch.cat(parts)
 
     hardware, images = case.runtime.hardware, case.inputs.splits[name].split.images
     return hardware.once(work)
 
 
-def _wins_trial(case: Case, frozen: Features, logits: Tensor, rows: np.ndarray) -> bool:
-    """Whether it agrees with more of the labels that it did not see, by a standard error."""
+def _wins_trial(
+    case: Case, frozen: Features, unseen: np.ndarray, predicted: np.ndarray, rows: np.ndarray
+) -> bool:
+    """Whether it agrees with more labels of `rows` than frozen features do, taught by the same."""
     labels, groups = case.labels["train"], case.groups["train"]
-    rows = rows[labels.training[rows] != UNLABELLED]
     with case.runtime.hardware.fast_matmul():
         before = case.runtime.hardware.once(
-            lambda: new_judge(case, [frozen], labels, groups).predictions()
+            lambda: new_judge(case, [frozen], labels.without(unseen), groups).predictions()
         )
-    ours = logits[rows].chunk(2, 1)[1].argmax(1).numpy() == labels.training[rows]
+    ours = predicted == labels.training[rows]
     theirs = before[rows] == labels.training[rows]
-    gains = np.bincount(groups.related[rows], ours.astype(int) - theirs)
-    wins = bool(gains.sum() > np.sqrt(np.square(gains).sum()))
+    wins = bool(ours.sum() > theirs.sum())
     case.runtime.note(
         f"{'Adapted' if wins else 'Not adapted'}: in a trial, a backbone trained on these images "
         f"agreed with {ours.mean():.1%} of labels that it had not seen, and the frozen one with "

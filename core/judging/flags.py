@@ -39,12 +39,14 @@ def rank(
     beliefs: Beliefs,
     evidence: Judgement | None,
     share: float | None,
+    spare_classes: bool = True,
 ) -> Ranking:
     """Flags the top `share` if it is given, and else the labels more likely wrong than right."""
     given, labelled = labels.given, labels.given != UNLABELLED
     upheld = labelled & (labels.trusted == given)
     rejected = labelled & ~upheld & (labels.excluded | (labels.trusted != UNLABELLED))
-    score, log_odds, unrecognised = scores.score.astype(float), np.full(len(given), np.nan), []
+    score, log_odds = scores.score.astype(float), np.full(len(given), np.nan)
+    unrecognised: list[int] = []
     if evidence:
         # The score says which labels are the most suspect, and the evidence how suspect those are.
         undecided = np.flatnonzero(labelled & ~upheld & ~rejected)
@@ -52,8 +54,8 @@ def rank(
         log_odds[ranked] = np.sort(evidence.beliefs.log_odds[undecided])
         spared = ~scores.may_flag | (evidence.sight == "blind")
         # A class that the classifier never recognises is no proof that every label in it is wrong.
-        lost = np.setdiff1d(given[(log_odds > 0) & ~spared], given[labelled & ~(log_odds > 0)])
-        unrecognised = [int(label) for label in lost if (given == label).sum() >= SMALL_CLASS]
+        lost = np.setdiff1d(given[(log_odds > 0) & ~spared], given[upheld | (log_odds <= 0)])
+        unrecognised = lost.tolist() if spare_classes else []
         spared = (spared | np.isin(given, unrecognised)) & (log_odds > 0)
         log_odds[spared] = -1 / (10 + log_odds[spared])  # in their order, just under even odds
         if scores.is_log_odds and share is None:

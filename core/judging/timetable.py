@@ -19,7 +19,7 @@ def needs_evidence(settings: Settings) -> bool:
 
 
 def announce(
-    settings: Settings, runtime: Runtime, loading: str | None, train: bool, folds: int
+    settings: Settings, runtime: Runtime, loading: str | None, train: bool, images: int, folds: int
 ) -> dict[str, Phase]:
     """Tells the runtime of every phase, and returns the ones that train.
 
@@ -40,7 +40,10 @@ def announce(
     plan(method.phases(settings))
     for fold in range(folds):
         planned["decode"], cost = costs["decode"], _FOLD_EPOCH * costs["embed"]
-        plan({fold_name(fold) + n: p for n, p in auto.adapting_phases(settings).items()}, cost)
+        plan(
+            {fold_name(fold) + n: p for n, p in auto.adapting_phases(settings, images).items()},
+            cost,
+        )
         planned[fold_name(fold) + "judge"] = cost / 2
     if needs_evidence(settings):
         planned["evidence"] = costs["evidence"]

@@ -16,6 +16,7 @@ from o2utui.core.models.heads import Scaling
 
 # Frames were labelled one by one if this share of them differs from their group's commonest label.
 _MANY_DIFFER = 0.03
+_ENOUGH_GROUPS = 200
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,10 @@ def with_depths_weighed(case: Case) -> Case:
     if len(inputs.parts) < 2 or inputs.scaling is None:
         return case
     widths, depths = zip(*inputs.parts, strict=True)
-    rows = sample_rows(labels, case.groups["train"].left_out, case.settings.seed)
+    groups = case.groups["train"]
+    # A few hospitals, say, would give too small a sample.
+    units = groups.left_out if len(np.unique(groups.left_out)) >= _ENOUGH_GROUPS else groups.related
+    rows = sample_rows(labels, units, case.settings.seed)
     scaled = inputs.scaling.on(torch.device("cpu"), torch.float32)(
         inputs.vectors("train")[rows], False
     )
@@ -64,7 +68,7 @@ def _weigh(case: Case, sources: list[Features]) -> dict[str, Judgement]:
     found = {"train": judge.own_split(lambda done: advance(done / (1 + one_by_one)))}
     for name in sorted(sources[0].by_split.keys() - {"train"}):
         directions, related = _directions(case, sources, name), case.groups[name].related
-        found[name] = judge.other_split(directions, case.labels[name], related)
+        found[name] = judge.other_split(directions, case.labels[name], related, found["train"])
     if one_by_one:
         # The other frames have given second opinions. What they agree on may be wrong for them all.
         beliefs = found["train"].beliefs

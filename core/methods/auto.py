@@ -1,7 +1,9 @@
 """The default: O2U-Net, then DST, on heads and perhaps on the backbone; the evidence ranks."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -47,6 +49,15 @@ def adapt(trainer: Trainer) -> list[nn.Module]:
 
     Returns it as it was after each.
     """
+
+    def with_blank_head(make: Callable[[], Any] = trainer.make_network) -> nn.Module:
+        """A random one would bend the pretrained features to fit it."""
+        network = make()
+        for parameter in network.get_classifier().parameters():
+            nn.init.zeros_(parameter)
+        return network
+
+    trainer.make_network = with_blank_head
     (network,) = O2U.run(trainer).networks
     cycled = deepcopy(network.network)
     network.reset_optimiser()
@@ -54,24 +65,25 @@ def adapt(trainer: Trainer) -> list[nn.Module]:
     return [cycled, network.network]
 
 
-def adapting_settings(settings: Settings, model: Model) -> Settings:
+def adapting_settings(settings: Settings, model: Model, images: int) -> Settings:
     """The two papers' settings for `adapt`. No flips: a mirrored sign or letter is another one."""
     rate, batch, adapt = settings.adapt.rate, settings.adapt.batch, settings.adapt
+    length = int(np.clip(round(adapt.cycle_images / images / (1 - 1 / adapt.folds)), 2, 4))
     pretrain = SettlingStage(epochs=1, rate=rate / 4, batch=batch)
-    cycles = replace(settings.o2u, cycles=adapt.cycles, cycle_length=2, batch=batch)
+    cycles = replace(settings.o2u, cycles=adapt.cycles, cycle_length=length, batch=batch)
     dst = replace(settings.dst, epochs=adapt.dst_epochs, warmup=0, rate=rate / 4, batch=batch)
     return replace(
         settings,
         model=replace(model, frozen=False, flip=False, padding=0),
-        optimiser=Optimiser(weight_decay=0.05),
+        optimiser=Optimiser(weight_decay=0.05, head_factor=25, min_steps=80),
         train=replace(settings.train, settle=0),
-        o2u=replace(cycles, pretrain=pretrain, high_rate=rate, low_rate=rate / 8),
+        o2u=replace(cycles, pretrain=pretrain, high_rate=rate, low_rate=rate / 10),
         dst=replace(dst, networks=1, alpha=0.5, schedule="cosine", epoch_samples=0),
     )
 
 
-def adapting_phases(settings: Settings) -> dict[str, Phase]:
-    every = phases(adapting_settings(settings, settings.model))
+def adapting_phases(settings: Settings, images: int) -> dict[str, Phase]:
+    every = phases(adapting_settings(settings, settings.model, images))
     return {
         name: replace(phase, rate_setting="adapt.rate")
         for name, phase in every.items()

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
@@ -23,6 +24,8 @@ from o2utui.findings.neighbours import find_neighbours
 _FEWEST_IMAGES = 32
 _WIDTH = 384
 _BACKGROUND = 100  # the rank of the neighbour that stands for unrelated images
+_LEAST_BACKGROUND = 0.4  # a hundredth neighbour nearer than this is in the same long clip
+_SAME_SHOT = 0.9  # a cosine, before whitening
 # Shares of the distance at which chance puts the nearest neighbour.
 _CLOSE, _LOOSE = 0.5, 0.8
 _LARGEST_LOOSE = 40  # look-alikes would chain without end
@@ -62,10 +65,16 @@ def _whitened(embeddings: np.ndarray, scaling: Scaling, rows: np.ndarray) -> np.
         return (embeddings[some].astype(np.float32) - scaling.centre) * scaling.scale
 
     sample = vectors(rows[:: len(rows) // 2048 + 1])
-    _, spread, axes = randomized_svd(sample, min(_WIDTH, len(rows) // 2), n_iter=1, random_state=0)
+    # A long clip counts once, or whitening would shrink the very thing that its frames share.
+    unit = normalize(sample)
+    single = ~np.triu(unit @ unit.T > _SAME_SHOT, 1).any(0)
+    sample = sample[single] if single.sum() >= 4 * _FEWEST_IMAGES else sample
+    _, spread, axes = randomized_svd(
+        sample, min(_WIDTH, len(sample) // 2), n_iter=1, random_state=0
+    )
     axes = axes.T / (np.hypot(spread, spread[len(spread) // 4]) + 1e-4 * spread[0] + 1e-30)
     white = np.concatenate([vectors(some) @ axes for some in blocks(rows)])
-    return white / np.linalg.norm(white, axis=1, keepdims=True).clip(1e-30)
+    return normalize(white, copy=False)
 
 
 def _links(white: np.ndarray, progress: Callable[[float], None]) -> tuple[np.ndarray, ...]:
@@ -76,7 +85,7 @@ def _links(white: np.ndarray, progress: Callable[[float], None]) -> tuple[np.nda
     place = max(rank // step, 2)
 
     def background(some: np.ndarray) -> np.ndarray:
-        return np.partition(1 - some @ others.T, place)[:, place].clip(1e-6)
+        return np.partition(1 - some @ others.T, place)[:, place].clip(_LEAST_BACKGROUND)
 
     entries = Entries(Split(ids=[""] * count, labels=np.zeros(count), embeddings=white), [])
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
@@ -101,13 +110,15 @@ def _merged(groups: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.nda
 
 
 def _unless_a_class(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Undoes each group that holds over half of a class: that is the class, and no group."""
+    """Undoes each group with over half of a class, or large and of no one label: it is a class."""
     labels = labels + 1
     _, claim, sizes = np.unique(
         groups * (labels.max() + 1) + labels, return_inverse=True, return_counts=True
     )
     whole = (sizes[claim] > np.maximum(np.bincount(labels)[labels] / 2, 1)) & (labels > 0)
-    return np.where(np.isin(groups, groups[whole]), np.arange(len(groups)), groups)
+    members = np.bincount(groups)[groups]
+    mixed = (members > _LARGEST_LOOSE) & ~np.isin(groups, groups[sizes[claim] > members / 2])
+    return np.where(mixed | np.isin(groups, groups[whole]), np.arange(len(groups)), groups)
 
 
 def _joined(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -71,7 +71,8 @@ class Gallery:
             return None
         by_kind: dict[str, list[Finding]] = {"duplicate": [], "leak": [], "outlier": []}
         for finding in findings:
-            by_kind[finding.kind].append(finding)
+            if finding.split in self._rankings:  # not every method ranks the held-out splits
+                by_kind[finding.kind].append(finding)
         if dataset := self._pictures and self._pictures.dataset:
             test = (self._run.config["source"] or {}).get("test")
             if not by_kind["leak"] and not test and len(dataset.splits) == 1:

@@ -125,3 +125,20 @@ def test_the_depth_that_sees_the_classes_weighs_most(blobs):
     parts = [torch.tensor((x - x.mean(0)) / x.std() / 7).float() for x in (useful, useless)]
     assert weigh_depths(parts, (1, 0.25), labels)[0] > 0.9
     assert weigh_depths(parts, (0.25, 1), labels)[0] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("sizes", "wrong"),
+    [
+        ((0, 60, 0), range(5)),
+        ((2, 2, 1), [0]),
+        ((1, 0, 0), [0]),
+        ((80, 80, 80), range(80)),
+        ((3, 3, 3), []),
+    ],
+)
+def test_small_and_odd_test_sets_are_judged_too(blobs, sizes, wrong):
+    embeddings, labels = blobs(sizes, seed=1)
+    labels[list(wrong)] = 2
+    ranking = o2utui.scan(*blobs(), test=(embeddings, labels)).held_out["test"]
+    assert np.flatnonzero(ranking.flagged).tolist() == list(wrong) and ranking.evidence == "good"

@@ -42,7 +42,10 @@ def test_leaving_a_group_out_is_exact(blobs, landmarks, monkeypatch):
     for rows, some in model.fit(Beliefs(labels[:, None], np.ones((90, 1), np.float32))):
         scores[rows] = some.plain
 
-    features, targets = (model._expand(unit) @ model.basis).double(), torch.eye(3)[labels].double()
+    features, targets = (
+        (model._expand(unit.__getitem__, torch.arange(90)) @ model.basis).double(),
+        torch.eye(3)[labels].double(),
+    )
     for group in range(6):  # against a fit that really lacks the group
         weighted = features.T * weights * torch.tensor(groups != group)
         solution = torch.linalg.solve(
@@ -106,3 +109,20 @@ def test_small_tight_classes_are_not_taken_for_clips(blobs):
         *blobs([12] * 60, width=64, spread=0.3), noise="sym:0.1", settings=QUICK
     ).summary
     assert summary["f1"] > 0.95
+
+
+def test_a_long_clip_is_one_group(clips):
+    frames, given, truth, clip = clips
+    rows = np.r_[np.arange(2400), [0] * 300]
+    drift = np.random.default_rng(2).normal(0, 0.4, (2700, 64)) * (np.arange(2700) >= 2400)[:, None]
+    flagged = o2utui.scan(frames[rows] + drift, given[rows], settings=QUICK).ranking.flagged
+    assert given[0] != truth[0] and flagged[clip[rows] == 0].all()
+
+
+def test_a_wrong_training_label_does_not_vouch_for_its_copy_in_the_test_set(clips):
+    frames, given, truth, _ = clips
+    first = np.arange(2400) % 8 == 0
+    result = o2utui.scan(
+        frames[~first], given[~first], test=(frames[first], given[first]), settings=QUICK
+    )
+    assert f1(result.held_out["test"].flagged, (given != truth)[first]) > 0.9

@@ -3,16 +3,19 @@
 import numpy as np
 
 import o2utui
+from o2utui.core.metrics import f1
 
 
-def test_wrong_labels_that_resemble_their_images_are_found(blobs):
-    """A noise model that is only fitted takes these for its own doubt, and flags hardly any."""
-    embeddings, truth = blobs([300] * 4, spread=1.5)
-    centres = embeddings.reshape(4, 300, -1).mean(1)
+def test_errors_that_gather_on_the_hard_images_are_found(blobs):
+    """A noise model that is only fitted takes many of these for its own doubt."""
+    embeddings, truth = blobs([400] * 6, spread=1.2)
+    centres = embeddings.reshape(6, 400, -1).mean(1)
     distances = np.square(embeddings[:, None] - centres).sum(2)
-    distances[np.arange(1200), truth] = np.inf
-    wrong = np.random.default_rng(0).random(1200) < 0.15
-    given = np.where(wrong, distances.argmin(1), truth)
-    settings = {"checks": False, "optimiser.min_steps": 4}
-    flagged = o2utui.scan(embeddings, given, settings=settings).ranking.flagged
-    assert flagged[wrong].mean() > 0.45 and wrong[flagged].mean() > 0.7
+    # People see less clearly than the features do.
+    given = (distances + np.random.default_rng(0).gumbel(0, 14, distances.shape)).argmin(1)
+
+    def score(sharpen):
+        settings = {"checks": False, "optimiser.min_steps": 4, "evidence.sharpen": sharpen}
+        return f1(o2utui.scan(embeddings, given, settings=settings).ranking.flagged, given != truth)
+
+    assert score(True) > 0.85 and score(False) < 0.6

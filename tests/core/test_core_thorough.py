@@ -69,9 +69,9 @@ def test_no_image_is_judged_by_a_network_that_saw_its_group(task, monkeypatch, t
         taught.append(set((trainer.data.rows // 2).tolist()))
         return adapt(trainer)
 
-    def spy_on_judging(case, stages, model, name, rows):
-        judged.extend([rows] * (name == "train"))
-        return logits(case, stages, model, name, rows)
+    def spy_on_judging(case, stages, model, name, rows, mix=None):
+        judged.extend([rows] * (mix is not None))  # what becomes the training images' features
+        return logits(case, stages, model, name, rows, mix)
 
     monkeypatch.setattr(auto, "adapt", spy_on_training)
     monkeypatch.setattr(adapting, "_logits", spy_on_judging)

@@ -106,6 +106,7 @@ def test_a_glance_reads_only_the_end_of_a_long_log(run, story, append):
     assert glance(run).seen["step"] < 3000
     run.update_summary(flagged=3)
     assert status_json(run) == {
+        "evidence": None,
         "run": str(run.path),
         "status": "stopped",
         "phase": "embed",
