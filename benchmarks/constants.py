@@ -32,7 +32,7 @@ CASES = {
     "cifar100": ["sym:0.2", "pair:0.1", "clean"],
     "fashion": ["sym:0.2", "clean"],
 }
-LINKS = [(4, 1.5, 0.5, 0, 0), (3, 1, 0.5, 2.4, 0.5), (5, 1.5, 0.5, 3.5, 0.5)]
+LINKS = [(4.8, 1.8, 0.6, 0, 0), (3, 1, 0.5, 2.4, 0.5)]
 GRID = [
     diagnosis.Fitted(*each)
     for each in product((0.12, 0.17, 0.24), (2.4, 3, 3.8), (2, 2.5, 3.2), LINKS)

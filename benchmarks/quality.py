@@ -125,6 +125,7 @@ class Bench:
         noises, sizes = ("rand1", "sym:0.2", "clean"), (500, 2000, "100:1")
         cases = [("cifar10", noise, size) for size in sizes for noise in noises]
         cases += [("faces", "label", 2000), ("faces", "clean", 2000), ("scenes", "one", 400)]
+        cases += [("faces", "label", 600), ("clothing", "sym:0.2", 300)]
         self.side_by_side(
             (
                 f"{name} {noise}, {size}",
@@ -134,10 +135,14 @@ class Bench:
         )
 
     def related(self):
-        """Means over five draws of the wrong labels, since a few hundred photos have few."""
+        """In the six largest classes. F1 is the mean over five draws of the wrong labels."""
         row("photos", "F1 with a tenth wrong", "flags with none wrong")
         for name, size in ("clothing", 300), ("cifar10", 400):
-            clean = samples.some_of(samples.dataset(self.data, name), size)
+            whole = samples.dataset(self.data, name)
+            sizes = np.bincount(whole.train.labels[whole.train.labels >= 0])
+            clean = samples.some_of(
+                samples.only(whole, np.argsort(-sizes, kind="stable")[:6]), size
+            )
             forms = [(None, 0), (variants.turned, 2)]
             forms += [(variants.shaky, 7), (variants.mirrored, 1)] if name == "clothing" else []
             forms += [(variants.shifted, 2)] if name == "cifar10" else []

@@ -49,6 +49,17 @@ def some_of(whole, size, seed=0):
     return replace(whole, train=whole.train.take(rows), test=None)
 
 
+def only(whole, classes):
+    """The training images of these classes."""
+    classes = np.sort(classes)
+    split = whole.train.take(np.flatnonzero(np.isin(whole.train.labels, classes)))
+    labels = np.searchsorted(classes, split.labels)
+    names = [whole.classes[number] for number in classes]
+    return replace(
+        whole, classes=names, train=replace(split, labels=labels, truth=labels), test=None
+    )
+
+
 def run(command, data, **options):
     """`o2utui.scan` or `train`, on a dataset that is already read."""
     return execute(RunSpec.new(command, None, **{"preset": "quick"} | options), None, dataset=data)

@@ -18,6 +18,7 @@ from o2utui.core.settings import Settings
 
 _SETTLED = 0.01  # rounds end once no more than this share of the flags has changed
 _ENOUGH_TO_DIAGNOSE = 200
+_LEARNABLE = (5, 30)  # claims in a class: from too few to correct its labels, to enough
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Judge:
         device: torch.device,
     ) -> None:
         self.labels, self.settings, self.claims = labels, settings, Claims(labels, groups.related)
-        taught = np.bincount(labels.training.clip(0), self.claims.weights, classes)
+        self.sizes = taught = np.bincount(labels.training.clip(0), self.claims.weights, classes)
         self.shares = torch.tensor(taught / taught.sum() + 1e-4, dtype=torch.float32, device=device)
         self._as_given = Beliefs(
             labels.training.clip(0)[:, None], np.ones((len(labels.given), 1), np.float32)
@@ -79,6 +80,8 @@ class Judge:
         """Each round's classifier learns from the last round's beliefs."""
         taught, rounds = self.labels.training.clip(0), self.settings.evidence.rounds
         targets, diagnosis, flagged = self._as_given, None, np.zeros(len(taught), bool)
+        # A small class is often mistaken, and would be worn away round by round.
+        trust = np.interp(self.sizes[taught, None], _LEARNABLE, (0, 1))
         for done in range(1, rounds + 1):
             progress(done / (rounds + 1))
             found = self._judge(self.ridge.fit(targets), self.claims, diagnosis)
@@ -87,7 +90,7 @@ class Judge:
             if not diagnosis.noisy or (before != flagged).sum() <= _SETTLED * flagged.sum():
                 break
             as_given = found.beliefs.candidates == taught[:, None]
-            mixed = diagnosis.noisy * found.beliefs.probabilities + (1 - diagnosis.noisy) * as_given
+            mixed = as_given + diagnosis.noisy * trust * (found.beliefs.probabilities - as_given)
             targets = Beliefs(found.beliefs.candidates, mixed.astype(np.float32))
         return _cooled(found)
 

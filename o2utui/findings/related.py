@@ -27,7 +27,8 @@ _BACKGROUND = 100  # the rank of the neighbour that stands for unrelated images
 _LEAST_BACKGROUND = 0.4  # a hundredth neighbour nearer than this is in the same long clip
 _SAME_SHOT = 0.9  # a cosine, before whitening
 # Shares of the distance at which chance puts the nearest neighbour.
-_CLOSE, _LOOSE = 0.5, 0.8
+_STEADY, _CLOSE, _LOOSE = 0.4, 0.5, 0.8
+_DRIFT = 3  # a clip's widest gap, in typical steps from a frame to its nearest
 _LARGEST_LOOSE = 40  # look-alikes would chain without end
 _STRAY = 5  # so few frames may join a group of any size
 
@@ -43,12 +44,16 @@ def find_groups(
         first, second, closeness = _links(_whitened(split.embeddings, scaling, distinct), progress)
         if split.groups is not None:
             closeness[split.groups[distinct[first]] != split.groups[distinct[second]]] = np.inf
-        close, labels = closeness < _CLOSE, split.labels[distinct]
+        nearest = np.where(np.bincount(of) > 1, 0, np.inf)
+        np.minimum.at(nearest, first, closeness)
+        typical, labels = np.median(nearest[of]), split.labels[distinct]
+        # Frames drift apart, and one left behind would vouch for the rest. Steady ones do not.
+        frames, reach = typical < _CLOSE, np.clip(_DRIFT * typical, _STEADY, _LOOSE)
+        close = closeness < min(_CLOSE, reach)
         groups = _unless_a_class(_components(first[close], second[close], len(distinct)), labels)
         related = left_out = groups[of]
-        # Frames drift apart, and one left behind would vouch for the rest.
-        if frames := (np.bincount(related)[related] > 1).mean() > 0.5:
-            order = np.argsort(closeness)[: (closeness < _LOOSE).sum()]
+        if frames:
+            order = np.argsort(closeness)[: (closeness < reach).sum()]
             loose = _unless_a_class(_merged(groups, first[order], second[order]), labels)
             left_out = _joined(related, loose[of])
     if split.groups is not None:
