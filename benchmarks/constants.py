@@ -31,6 +31,7 @@ CASES = {
     "signs": ["bytrack", "clean"],
     "cifar100": ["sym:0.2", "pair:0.1", "clean"],
     "fashion": ["sym:0.2", "clean"],
+    "drowned": [(3, 10), (5, 10), (7, 10), (4, 4), (6, 4), (8, 4), (5, 2), (8, 2)],
 }
 LINKS = [(4.8, 1.8, 0.6, 0, 0), (3, 1, 0.5, 2.4, 0.5)]
 GRID = [
@@ -74,9 +75,20 @@ def outcomes(dataset):
     return np.array(found)
 
 
+def is_clean(name, labels):
+    return labels == "clean" or name == "drowned"
+
+
+def load(data, name, labels):
+    if name == "drowned":  # `labels` is the noise's strength, and the number of classes
+        return samples.drowned(data, *labels)
+    return replace(samples.dataset(data, name, labels), test=None)
+
+
 def choose(table, names):
     def cost(name, labels):
-        return 2 * table[name, labels][:, 1] if labels == "clean" else 1 - table[name, labels][:, 0]
+        score, flagged = table[name, labels][:, :2].T
+        return 2 * flagged if is_clean(name, labels) else 1 - score
 
     best = sum(np.mean([cost(n, labels) for labels in CASES[n]], 0) for n in names).argmin()
     errors = sum(np.mean([table[n, labels][best, 2:] for labels in CASES[n]], 0) for n in names)
@@ -85,7 +97,7 @@ def choose(table, names):
 
 def main(data):
     table = {
-        (name, labels): outcomes(replace(samples.dataset(data, name, labels), test=None))
+        (name, labels): outcomes(load(data, name, labels))
         for name in CASES
         for labels in CASES[name]
     }
@@ -94,7 +106,7 @@ def main(data):
     for name in CASES:
         best, fitted = choose(table, CASES.keys() - {name})
         results = (
-            f"{labels} {100 * table[name, labels][best, int(labels == 'clean')]:.1f}"
+            f"{labels} {100 * table[name, labels][best, int(is_clean(name, labels))]:.1f}"
             for labels in CASES[name]
         )
         row(name, ", ".join(map(str, vars(fitted).values())), ", ".join(results))

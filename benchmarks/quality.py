@@ -15,7 +15,6 @@ import samples
 import variants
 from samples import row
 
-import o2utui
 from o2utui.core.metrics import f1, precision_at
 from o2utui.core.noise import inject_noise, with_noise
 from o2utui.process import take_over
@@ -156,14 +155,13 @@ class Bench:
                 row(title, f"{np.mean(scores, 0)[1]:.1f}", f"{right[0]} of {size * (count + 1):,}")
 
     def drowned(self):
-        """Right labels, and Gaussian noise of this many times the embeddings' own spread."""
-        split = samples.some_of(samples.dataset(self.data, "cifar10"), 4000).train
-        vectors = samples.embeddings(split).astype(np.float32)
-        noise = np.random.default_rng(0).normal(0, vectors.var(0).mean() ** 0.5, vectors.shape)
-        row("noise", "flagged", "evidence")
+        row("noise", "flagged of 10 classes", "of 4", "of 2")
         for strength in (0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 32, 100):
-            ranking = o2utui.scan(vectors + strength * noise, split.labels).ranking
-            row(strength, f"{ranking.flagged.mean():.1%}", ranking.evidence)
+            found = (
+                self.run("scan", samples.drowned(self.data, strength, n)).ranking
+                for n in (10, 4, 2)
+            )
+            row(strength, *(f"{each.flagged.mean():.1%}, {each.evidence}" for each in found))
 
     def held_out(self):
         """A twentieth of the test labels spoiled."""
@@ -180,7 +178,7 @@ class Bench:
             row(" ".join(case), wrong, flags, *cells, f"{false} of {len(spoiled):,}")
 
     def ablation(self):
-        cases = self.chosen([LABELS[at] for at in (0, 2, 3, 6, 8)])
+        cases = self.chosen([LABELS[at] for at in (0, 3, 6, 8)])
         row("F1", *(" ".join(case) for case in cases))
         datasets = [replace(samples.dataset(self.data, *case), test=None) for case in cases]
         for title, changes in ABLATIONS.items():
