@@ -31,7 +31,7 @@ CASES = {
     "signs": ["bytrack", "clean"],
     "cifar100": ["sym:0.2", "pair:0.1", "clean"],
     "fashion": ["sym:0.2", "clean"],
-    "drowned": [(3, 10), (5, 10), (7, 10), (4, 4), (6, 4), (8, 4), (5, 2), (8, 2)],
+    "drowned": list(product((3, 4, 5, 6, 8), (10, 4, 2), range(3))),
 }
 LINKS = [(4.8, 1.8, 0.6, 0, 0), (3, 1, 0.5, 2.4, 0.5)]
 GRID = [
@@ -80,7 +80,7 @@ def is_clean(name, labels):
 
 
 def load(data, name, labels):
-    if name == "drowned":  # `labels` is the noise's strength, and the number of classes
+    if name == "drowned":  # `labels` is the noise's strength, the number of classes and a seed
         return samples.drowned(data, *labels)
     return replace(samples.dataset(data, name, labels), test=None)
 
@@ -109,6 +109,9 @@ def main(data):
             f"{labels} {100 * table[name, labels][best, int(is_clean(name, labels))]:.1f}"
             for labels in CASES[name]
         )
+        if name == "drowned":
+            shares = [100 * table[name, labels][best, 1] for labels in CASES[name]]
+            results = [f"mean {np.mean(shares):.1f}", f"worst {max(shares):.1f}"]
         row(name, ", ".join(map(str, vars(fitted).values())), ", ".join(results))
 
 

@@ -101,10 +101,10 @@ def row(*cells):
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
-def drowned(data, strength, classes=10):
+def drowned(data, strength, classes=10, seed=0):
     """CIFAR-10 embeddings with right labels, and Gaussian noise of this many times their spread."""
-    found = some_of(only(dataset(data, "cifar10"), np.arange(classes)), 400 * classes)
+    found = some_of(only(dataset(data, "cifar10"), np.arange(classes)), 400 * classes, seed)
     vectors = embeddings(found.train).astype(np.float32)
-    noise = np.random.default_rng(0).normal(0, vectors.var(0).mean() ** 0.5, vectors.shape)
+    noise = np.random.default_rng(seed).normal(0, vectors.var(0).mean() ** 0.5, vectors.shape)
     noisy = (vectors + strength * noise).astype(np.float32)
     return replace(found, train=replace(found.train, images=None, embeddings=noisy))
