@@ -22,7 +22,7 @@ class Fitted:
     """Every fitted constant. benchmarks/constants.py chooses them on the benchmark samples, and
     reports each sample with constants that were chosen without it."""
 
-    explained_from: float = 0.17
+    explained_from: float = 0.12
     excess_from: float = 3
     hidden_from: float = 2.5
     sharp_link: tuple[float, ...] = (3, 1, 0.5, 2.4, 0.5)
