@@ -27,6 +27,15 @@ def test_rare_classes_are_not_flagged_wholesale(blobs):
     assert flagged[truth >= 2].sum() <= 2
 
 
+def test_later_rounds_do_not_wear_small_classes_away(blobs):
+    embeddings, truth = blobs([120] * 3 + [6] * 8, spread=1.6)
+    given = np.where((np.arange(408) % 4 == 0) & (truth < 3), (truth + 1) % 3, truth)
+    settings = {"checks": False, "optimiser.min_steps": 2}
+    ranking = o2utui.scan(embeddings, given, settings=settings).ranking
+    assert not ranking.unrecognised and ranking.given_confidence[truth >= 3].mean() > 0.35
+    assert ranking.flagged[given != truth].mean() > 0.9
+
+
 def test_a_class_too_small_to_judge_is_noted_and_spared(blobs):
     result = o2utui.scan(*blobs((50, 50, 1)))
     assert not result.ranking.flagged[-1]

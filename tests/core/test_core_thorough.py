@@ -129,6 +129,11 @@ def test_adapting_is_bounded_and_resumes(task, tmp_path, monkeypatch):
     assert (worker.execute(RunSpec.of(run), run).ranking.score == whole.ranking.score).all()
 
 
+def test_adapting_mirrors_no_image():
+    settings = resolve("thorough", {"model.flip": True})
+    assert not auto.adapting_settings(settings, settings.model, 1000).model.flip
+
+
 def test_a_backbone_or_weights_of_the_users_serve_for_everything(tiny_backbone):
     assert resolve("thorough").model == replace(
         resolve().model, backbone=BASE, smaller_backbone=SMALL

@@ -246,6 +246,13 @@ def test_dst_ranks_by_both_networks_final_divisions(record, divisions):
     assert (ranking.state == np.select([w_r >= 0.5, w_prd >= 0.5], [0, 1], 2)).all()
 
 
+def test_dst_flags_no_label_that_its_networks_agree_with(record, divisions):
+    ranking = record("dst", remove=None).result.ranking
+    agreed = ranking.given_confidence > ranking.confidence[:, 0]
+    assert agreed[ranking.order[:10]].any() and ranking.flagged.any()
+    assert not ranking.flagged[agreed].any()
+
+
 def test_dst_draws_a_new_balanced_sample_for_each_epoch(record):
     run = record("dst", {"dst.epoch_samples": 60})
     labels = run.trainer.data.labels

@@ -103,6 +103,15 @@ def test_a_table_keeps_every_untouched_byte(tmp_path, make, scan, out, encoding)
     assert dict(make.samples(make.read(out))) == expected
 
 
+def test_a_new_label_is_spelled_as_its_table_spells_it(tmp_path, make, scan, out):
+    decomposed = "cafe\u0301"
+    rows = [(f"{n}.png", label) for n, label in enumerate(["dog", decomposed] * 3)]
+    run = scan(make.table(tmp_path / "d", rows))
+    make.judge(run, "0.png", "relabel", "café")
+    export(run, out)
+    assert (out / "labels.csv").read_text("utf-8").splitlines()[1] == f"0.png,{decomposed}"
+
+
 @pytest.mark.parametrize("suffix", ["jsonl", "parquet", "xlsx", "txt"])
 def test_typed_tables_keep_their_types(tmp_path, make, scan, out, suffix):
     rows = [(f"{n}.png", n % 2) for n in range(7, 0, -1)]
@@ -253,6 +262,13 @@ def test_flag_rules_yield_to_verdicts(make, data, scan, out, rule, action):
     export(run, out, Rules(**{rule: True}))
     expected = [(name, action, "rule", rule.replace("_", "-")) for name in FILES[1:3]]
     assert [(*row[:2], *row[4:6]) for row in changes(out)] == expected
+
+
+def test_the_least_suspect_copy_stays(data, scan, out):
+    run = scan(data, flagged=[FILES[0]])
+    run.write_findings([Finding("duplicate", FILES[0], other, 1) for other in FILES[4:6]])
+    export(run, out, Rules(drop_duplicates=True))
+    assert [row[:2] for row in changes(out)] == [(FILES[0], "drop"), (FILES[5], "drop")]
 
 
 def test_finding_rules(make, data, scan, out):
