@@ -65,15 +65,15 @@ def ours(ranking):
 
 
 def theirs(split):
-    """The better set-up for each measure: with right labels, the one that flags fewer."""
+    """The best set-up for each measure: with right labels, the one that flags fewer."""
     known = split.labels >= 0
     labels = np.unique(split.labels[known], return_inverse=True)[1]
     wrong = (split.labels != split.truth)[known]
-    both = [
+    tried = [
         measures(*each, wrong) for each in peer.set_ups(samples.embeddings(split)[known], labels)
     ]
-    flags, score, _ = max(both, key=lambda each: (each[1], -each[0]))
-    return flags, score, max(precision for *_, precision in both)
+    flags, score, _ = max(tried, key=lambda each: (each[1], -each[0]))
+    return flags, score, max(precision for *_, precision in tried)
 
 
 def calibration_error(ranking):

@@ -48,9 +48,9 @@ def scan_and_train(
     found = scan(case, phases, timetable)
     ranking = found.rankings["train"]
     if verdicts:
-        rankings = found.rankings.items()
-        count = len(
-            {v for name, r in rankings for _, v in matched(verdicts, r.ids, r.digests, name)}
+        count = sum(
+            len({v for _, v in matched(verdicts, each.split.ids, each.digests, name)})
+            for name, each in inputs.splits.items()
         )
         gone = "" if count == len(verdicts) else " The other images have changed or gone."
         runtime.note(f"Applied {count:,} of {len(verdicts):,} verdicts.{gone}")
