@@ -11,6 +11,7 @@ from safetensors.torch import save_file
 
 import o2utui
 from o2utui import worker
+from o2utui.core.engine.learner import Learner
 from o2utui.core.errors import Stopped
 from o2utui.core.judging import adapting
 from o2utui.core.methods import auto
@@ -166,3 +167,20 @@ def test_the_default_follows_the_machine(
     dataset = SimpleNamespace(train=SimpleNamespace(images=True))
     settings = worker._final_settings(RunSpec.of(run), dataset, runtime)
     assert (settings.model.backbone, settings.adapt.enabled) == (backbone, adapts)
+
+
+def test_the_last_layer_starts_blank_and_learns_faster(task, monkeypatch):
+    seen, set_rate = [], Learner.set_rate
+
+    def spy(learner, rate):
+        set_rate(learner, rate)
+        if len(groups := learner.optimiser.param_groups) == 2:
+            seen.append(
+                (groups[1]["lr"] / groups[0]["lr"], learner.network.head.weight.any().item())
+            )
+            raise Stopped
+
+    monkeypatch.setattr(Learner, "set_rate", spy)
+    with pytest.raises(Stopped):
+        o2utui.scan(**task())
+    assert seen == [(pytest.approx(25), False)]
