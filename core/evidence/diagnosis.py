@@ -38,6 +38,7 @@ class Diagnosis:
     hidden: float  # 0 to 1: how surely more are wrong than the fitted model finds
     temperature: float  # divides the log-odds, which trusting beyond the fit makes too sure
     blind: bool
+    explained: float = 0  # the share of disagreements that the first fit puts down to the labels
 
     def sharpened(self, candidates: Candidates, link: np.ndarray) -> np.ndarray | None:
         """None where the fitted link stands."""
@@ -74,7 +75,7 @@ def diagnose(candidates: Candidates, posterior: np.ndarray, link: np.ndarray) ->
     hidden = noisy * _ramp(slope * doubt / crowding, FITTED.hidden_from)
     # Where nearly every disagreement is a wrong label, the fit has too few others to go by.
     hidden = max(hidden, _ramp(explained, 0.75))
-    return Diagnosis(noisy, hidden, 1 + FITTED.cooling * hidden * doubt / chance, blind=False)
+    return Diagnosis(noisy, hidden, 1 + FITTED.cooling * hidden * doubt / chance, False, explained)
 
 
 def _ramp(value: float, start: float, span: float = 1.6) -> float:

@@ -17,6 +17,8 @@ from o2utui.core.models.heads import Scaling
 # Frames were labelled one by one if this share of them differs from their group's commonest label.
 _MANY_DIFFER = 0.03
 _ENOUGH_GROUPS = 200
+# The pieces of a clip that the classifier does not recognise pass for a little noise by themselves.
+_PLAINLY_SHARED = 0.24
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def _weigh(case: Case, sources: list[Features]) -> dict[str, Judgement]:
         agreed = np.where(labels.given == UNLABELLED, UNLABELLED, beliefs.likeliest)
         judge = new_judge(case, sources, replace(labels, given=agreed), groups)
         shared = judge.own_split(lambda done: advance(0.5 + done / 2))
-        if shared.diagnosis.noisy > 0.5:
+        if shared.diagnosis.explained > _PLAINLY_SHARED:
             worse = (agreed == labels.given) & (shared.beliefs.log_odds > beliefs.log_odds)
             beliefs.candidates[worse] = shared.beliefs.candidates[worse]
             beliefs.probabilities[worse] = shared.beliefs.probabilities[worse]
