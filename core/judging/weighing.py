@@ -17,6 +17,8 @@ from o2utui.core.models.heads import Scaling
 # Frames were labelled one by one if this share of them differs from their group's commonest label.
 _MANY_DIFFER = 0.03
 _ENOUGH_GROUPS = 200
+# Against the frozen features. More would empty the boundaries, and pass its mistakes off as noise.
+_ADAPTED_WEIGHT = 0.25
 # The pieces of a clip that the classifier does not recognise pass for a little noise by themselves.
 _PLAINLY_SHARED = 0.24
 
@@ -97,12 +99,13 @@ def _labelled_one_by_one(labels: Labels, groups: Groups) -> bool:
 
 
 def _directions(case: Case, sources: list[Features], name: str) -> Directions:
-    """Each source counts alike."""
+    """A second source is an adapted backbone's logits."""
     device = case.runtime.hardware.device
     prepared = [(each.by_split[name], each.scaling.on(device, torch.float32)) for each in sources]
 
     def directions(rows: Tensor) -> Tensor:
         parts = [scale(stored[rows.cpu()].to(device), False) for stored, scale in prepared]
-        return normalize(torch.cat([part / part.shape[1] ** 0.5 for part in parts], 1))
+        weighed = zip(parts, (1, _ADAPTED_WEIGHT), strict=False)
+        return normalize(torch.cat([part * (w / part.shape[1]) ** 0.5 for part, w in weighed], 1))
 
     return directions
