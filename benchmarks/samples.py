@@ -43,7 +43,8 @@ def some_of(whole, size, seed=0):
     """`size` training images at random, or classes that dwindle "100:1"; and no test set."""
     random, truth = np.random.default_rng(seed), whole.train.truth
     if size == "100:1":
-        rows = np.flatnonzero(random.random(len(truth)) < 100.0 ** (-truth / truth.max()))
+        draws = random.spawn(1)[0].random(len(truth))  # not the very draws that spoiled the labels
+        rows = np.flatnonzero(draws < 100.0 ** (-truth / truth.max()))
     else:
         rows = np.sort(random.permutation(np.flatnonzero(truth >= 0))[:size])
     return replace(whole, train=whole.train.take(rows), test=None)
