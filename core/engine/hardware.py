@@ -1,5 +1,6 @@
 """Which device to use, in what precision, and with which other processes."""
 
+import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -110,6 +111,9 @@ def use_hardware(name: str = "auto", precision: str = "auto") -> Iterator[Hardwa
                 backend = "nccl" if gpus else "gloo"
                 distributed.init_process_group(backend, timeout=timedelta(hours=6))
                 stack.callback(distributed.destroy_process_group)
+                # A network left in a reference cycle keeps the group's threads running until the
+                # interpreter exits, which can abort it.
+                stack.callback(gc.collect)
             yield Hardware(device, dtype, rank, world)
     except torch.OutOfMemoryError as error:
         raise UserError(
