@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.nn.functional import adaptive_avg_pool2d
 
-from o2utui.core.dataset import Split
+from o2utui.core.dataset import Split, identical
 from o2utui.core.engine.runtime import Runtime
 from o2utui.core.errors import Stopped
 from o2utui.core.inputs.embeddings import Parts
@@ -31,7 +31,7 @@ def run_search(inputs: Inputs, runtime: Runtime, wanted: bool) -> Findings:
     )
     leaked = {name: np.isin(held, copied) for name, held in digests.items()}
     if "groups" not in saved:
-        return Findings(np.unique(train, return_inverse=True)[1], None, saved.get("error"), leaked)
+        return Findings(identical(inputs.train.digests), None, saved.get("error"), leaked)
     rows = [Finding(*row) for row in saved["findings"]]
     return Findings(saved["groups"].numpy(), rows, leaked=leaked)
 

@@ -114,3 +114,13 @@ class Make:
 @pytest.fixture(scope="session")
 def make():
     return Make()
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def scan(tmp_path, make):
+    return lambda path, **options: make.run(tmp_path / "run", path, **options)

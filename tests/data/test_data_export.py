@@ -27,16 +27,6 @@ def data(tmp_path, make):
     return make.pictures(tmp_path / "data", *FILES)
 
 
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
-@pytest.fixture
-def scan(tmp_path, make):
-    return lambda path, **options: make.run(tmp_path / "run", path, **options)
-
-
 def changes(out):
     with (out / "changes.csv").open(errors="surrogateescape") as file:
         return [tuple(row[:-1]) for row in csv.reader(file)][1:]

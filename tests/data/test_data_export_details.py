@@ -23,16 +23,6 @@ def data(tmp_path, make):
 
 
 @pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
-@pytest.fixture
-def scan(tmp_path, make):
-    return lambda path, **options: make.run(tmp_path / "run", path, **options)
-
-
-@pytest.fixture
 def planned(out):
     def plan(run, **rules):
         return [
